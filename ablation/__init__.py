@@ -1,0 +1,20 @@
+"""Train seeded grids of A2C and PPO with pluggable normalizers."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from ablation.errors import InputError
+
+if TYPE_CHECKING:
+    from ablation.api import plan, run, status
+    from ablation.normalizers.protocol import Context, Normalizer, Spec, State
+
+__all__ = ["Context", "InputError", "Normalizer", "Spec", "State", "plan", "run", "status"]
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use, so that `ablate --help` does not wait for torch."""
+    if name not in __all__:
+        raise AttributeError(f"module 'ablation' has no attribute {name!r}")
+    module = "ablation.api" if name.islower() else "ablation.normalizers.protocol"
+    return getattr(importlib.import_module(module), name)

@@ -1,0 +1,28 @@
+"""ablate list"""
+
+import inspect
+
+
+def command() -> None:
+    """List the built-in normalizers and the bundled studies."""
+    from ablation.cli import terminal
+    from ablation.normalizers.catalogue import BUILT_IN, options_of
+    from ablation.study.checks import shown
+    from ablation.study.document import bundled
+
+    normalizers = [
+        (
+            site,
+            name,
+            inspect.cleandoc(kind.__doc__ or "").partition("\n")[0],
+            "\n".join(f"{option} = {shown(value)}" for option, value in options_of(kind()).items()),
+        )
+        for site, kinds in BUILT_IN.items()
+        for name, kind in kinds.items()
+    ]
+    studies = [
+        (name, path.read_text("utf-8").partition("\n")[0].lstrip("# ")) for name, path in bundled().items()
+    ]
+    console = terminal.console()
+    console.print(terminal.table(["site", "normalizer", "what it does", "options"], normalizers), "")
+    console.print(terminal.table(["bundled study", "what it asks"], studies))

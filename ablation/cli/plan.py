@@ -1,0 +1,72 @@
+"""ablate plan"""
+
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from ablation.cli import options
+from ablation.errors import InputError
+
+if TYPE_CHECKING:
+    from ablation.launch.launch import Launch
+
+
+def command(
+    study: options.Study,
+    out: options.Out = None,
+    jobs: options.Jobs = None,
+    device: options.Device = "auto",
+    cohort: options.Cohort = None,
+    seeds: options.Seeds = None,
+    steps: options.Steps = None,
+    assignments: options.Assignments = None,
+    only: options.Only = None,
+    no_estimate: Annotated[
+        bool, typer.Option("--no-estimate", help="Skip the short trial of the cost.")
+    ] = False,
+) -> None:
+    """Show how the arms differ, what is left to train, and its cost."""
+    from ablation.cli import terminal
+    from ablation.launch.overview import overview
+
+    launch = options.launch_from(study, out, jobs, device, cohort, seeds, steps, assignments, only)
+    # Environments and sweep points whose tables would read the same share one.
+    tables: dict[str, list[tuple[Any, ...]]] = {}
+    for row in overview(launch):
+        cells = row["arm"], _description(row, launch.grid.study.baseline), row["done"], row["missing"]
+        tables.setdefault(terminal.heading(row["env"], row["algo"], row["point"]), []).append(cells)
+    headings: dict[tuple[Any, ...], list[str]] = {}
+    for heading, rows in tables.items():
+        headings.setdefault(tuple(rows), []).append(heading)
+    for shared, names in headings.items():
+        terminal.say("\n".join(names))
+        headers = ["arm", "against the baseline", "done", "missing"]
+        terminal.console().print(terminal.table(headers, shared, right=headers[2:]), "")
+
+    missing = launch.missing()
+    left = sum(run.settings.steps for run in missing)
+    terminal.say(
+        f"{len(missing)} of {len(launch.selected)} runs to train ({left:,} steps) into {launch.root}"
+    )
+    if missing and not no_estimate:
+        terminal.say(_cost(launch))
+
+
+def _description(row: dict[str, Any], baseline: str) -> str:
+    parts = ["the baseline" if row["arm"] == baseline else row["differences"]]
+    if row["same_as"]:
+        parts.append(f"WARNING: the same settings as {row['same_as']}")
+    return "; ".join(filter(None, parts))
+
+
+def _cost(launch: "Launch") -> str:
+    from ablation.cli.terminal import duration
+    from ablation.launch.estimate import estimate
+
+    try:
+        cost = estimate(launch.cohorts(launch.missing()), launch.devices)
+    except Exception as error:
+        raise InputError(f"a short trial of the study failed: {type(error).__name__}: {error}") from error
+    memory = f", {cost.bytes_per_worker / 2**30:.1f} GiB of RAM each" if cost.bytes_per_worker else ""
+    workers = f"{cost.workers} worker{'s' * (cost.workers > 1)}"
+    return f"Estimated from a short trial: {duration(cost.seconds)} on {workers}{memory}"

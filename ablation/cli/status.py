@@ -1,0 +1,51 @@
+"""ablate status"""
+
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+
+def command(folder: Annotated[Path, typer.Argument(metavar="DIR", help="A results folder.")]) -> None:
+    """Count a results folder's runs by state, with the reasons."""
+    from ablation.cli import terminal
+    from ablation.store.status import STATUSES, run_states
+
+    states = run_states(folder)
+    counts: dict[tuple[str, str], Counter[str]] = {}
+    for state in states:
+        counts.setdefault(_group(state), Counter())[state["status"]] += 1
+    present = [name for name in STATUSES if any(name in count for count in counts.values())]
+    rows = [[*group, *(count[name] for name in present)] for group, count in counts.items()]
+    terminal.console().print(terminal.table(["", "arm", *present], rows, right=present), "")
+    show(states)
+
+
+def show(states: Sequence[dict[str, Any]]) -> None:
+    """The totals, and why any run diverged or failed."""
+    from ablation.cli.terminal import say
+    from ablation.store.status import STATUSES
+
+    totals = Counter(state["status"] for state in states)
+    say("Runs: " + ", ".join(f"{totals[name]} {name}" for name in STATUSES if totals[name]))
+    seeds: dict[tuple[str, ...], list[str]] = {}
+    for state in states:
+        if state["reason"]:
+            seeds.setdefault((state["status"], *_group(state), state["reason"]), []).append(
+                str(state["seed"])
+            )
+    for (status, where, arm, reason), listed in seeds.items():
+        say(f"  {status}: {where}, arm {arm}, seed {', '.join(listed)}: {reason}")
+    if failed := [state for state in states if state["status"] == "failed"]:
+        example = Path(failed[0]["folder"], "run.json")
+        say(
+            f"Any traceback is in the run's manifest, such as {example}. `ablate run` tries failed runs again."
+        )
+
+
+def _group(state: dict[str, Any]) -> tuple[str, str]:
+    from ablation.cli.terminal import heading
+
+    return heading(state["env"], state["algo"], state["point"]), state["arm"]

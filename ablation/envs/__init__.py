@@ -1,0 +1,1 @@
+"""Environments behind one interface: a cohort's copies step together, as tensors."""

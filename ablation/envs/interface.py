@@ -1,0 +1,52 @@
+"""What the trainer knows of an environment."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from torch import Tensor
+
+Generators = Sequence[np.random.Generator]  # one per run
+
+
+@dataclass(frozen=True)
+class Spaces:
+    """Observations are `[features]` or `[height, width, channels]`. Actions are an index or a vector."""
+
+    observation_shape: tuple[int, ...]
+    actions: int  # how many choices, or the vector's length
+    bounds: tuple[tuple[float, ...], tuple[float, ...]] | None = None  # a vector's lowest and highest values
+    pixels: bool = False  # observations are bytes, to be divided by 255
+
+    @property
+    def discrete(self) -> bool:
+        return self.bounds is None
+
+
+class Step(NamedTuple):
+    """One step of every environment: `[runs, envs, ...]`. One that ends restarts within the same step."""
+
+    observations: Tensor  # what to act on next: after an end, the new episode's first
+    rewards: Tensor  # float64, exactly as the environment gave them
+    terminated: Tensor  # the learner expects no more reward
+    truncated: Tensor  # cut short by a time limit, and not terminated
+    finished: Tensor  # a whole episode is over; a lost life may terminate without finishing
+    cut_off: Tensor | None  # where truncated, the last observation; may be None if nothing was truncated
+
+
+class Envs(Protocol):
+    """`num_envs` environments for each run. A run's randomness comes from its own generator alone."""
+
+    def reset(self) -> Tensor:
+        """Start the first episodes, and return `[runs, envs, *observation_shape]`."""
+
+    def step(self, actions: Tensor) -> Step:
+        """Take int64 `[runs, envs]` or float `[runs, envs, actions]`, which are clipped to their bounds."""
+
+    def close(self) -> None: ...
+
+
+def draw_seeds(generators: Generators, num_envs: int) -> np.ndarray:
+    """A seed for each environment, `[runs * envs]`. Seeding by seed + i would share streams between runs."""
+    return np.concatenate([generator.choice(2**31, num_envs, replace=False) for generator in generators])

@@ -1,0 +1,1 @@
+"""From run specs to cohorts to workers."""

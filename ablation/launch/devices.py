@@ -1,0 +1,24 @@
+"""Choosing where to train."""
+
+import re
+
+import joblib
+import torch
+
+from ablation.errors import InputError
+
+
+def choose_devices(request: str, jobs: int | None) -> list[str]:
+    """A device for each worker: by default one worker per GPU, or else one per usable core."""
+    if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", request):
+        raise InputError(f"--device {request}: must be auto, cpu, cuda or cuda:K")
+    count = torch.cuda.device_count() if request != "cpu" and torch.cuda.is_available() else 0
+    if not count and request in ("auto", "cpu"):
+        return ["cpu"] * (jobs or joblib.cpu_count())
+    if not count:
+        why = "no GPU is visible" if torch.version.cuda else "this build of torch has no CUDA"
+        raise InputError(f"--device {request}: {why}; use --device cpu")
+    indices = [int(request.partition(":")[2])] if ":" in request else list(range(count))
+    if indices[-1] >= count:
+        raise InputError(f"--device {request}: the last GPU is cuda:{count - 1}")
+    return [f"cuda:{indices[worker % len(indices)]}" for worker in range(jobs or len(indices))]

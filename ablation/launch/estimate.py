@@ -1,0 +1,67 @@
+"""How long a launch would take, and in how much memory, from a short trial of each kind of cohort."""
+
+import sys
+import time
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass
+
+import torch
+from joblib.externals.loky import ProcessPoolExecutor
+
+from ablation.launch.cohorts import Cohort
+from ablation.training.agent import Agent, cohort_key
+from ablation.training.loop import train
+from ablation.training.numerics import reproducible
+
+_TRIAL_SECONDS = 0.5
+
+
+@dataclass(frozen=True)
+class Estimate:
+    seconds: float
+    workers: int
+    bytes_per_worker: int | None  # None where the platform does not tell
+
+
+def estimate(cohorts: Sequence[Cohort], devices: Sequence[str]) -> Estimate:
+    """Writes nothing. The trials run in a fresh process, whose peak memory is then a worker's."""
+    kinds: dict[object, list[Cohort]] = {}
+    for cohort in cohorts:
+        kinds.setdefault(cohort_key(cohort.runs[0]), []).append(cohort)
+    loads = [0.0] * min(len(devices), len(cohorts))
+    with ProcessPoolExecutor(max_workers=1) as executor:
+        for alike in kinds.values():
+            # The cohort with the most normalizers, so that the estimate errs on the long side.
+            heaviest = max(
+                alike, key=lambda cohort: sum(len(run.settings.normalizers) for run in cohort.runs)
+            )
+            seconds = executor.submit(_trial, heaviest, devices[0]).result()
+            for cohort in alike:
+                loads[loads.index(min(loads))] += seconds * len(cohort.runs) / len(heaviest.runs)
+        return Estimate(max(loads), len(loads), executor.submit(_peak_memory).result())
+
+
+def _trial(cohort: Cohort, device: str) -> float:
+    """The seconds that training the whole cohort would take."""
+    budget, seeds = cohort.runs[0].settings.steps, [run.seed for run in cohort.runs]
+    started = time.perf_counter()
+    with reproducible():
+        agent = Agent(cohort.runs, cohort.source.spaces, torch.device(device))
+        with closing(train(agent, cohort.source, seeds, budget)) as iterations:
+            # The first iteration pays for building the environments and for warming up.
+            first = next(iterations).steps
+            warm = time.perf_counter()
+            for iteration in iterations:
+                elapsed = time.perf_counter() - warm
+                if elapsed > _TRIAL_SECONDS:
+                    return warm - started + elapsed * (budget - first) / (iteration.steps - first)
+    return time.perf_counter() - started
+
+
+def _peak_memory() -> int | None:
+    if sys.platform == "win32":
+        return None
+    import resource
+
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)

@@ -1,0 +1,36 @@
+"""What a run was trained with, besides its settings."""
+
+import platform
+import subprocess
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+_PACKAGES = ("rl-ablation", "torch", "numpy", "gymnasium", "ale-py")
+
+
+def provenance(study_folder: Path) -> dict[str, Any]:
+    versions = {"python": platform.python_version()} | {name: _version(name) for name in _PACKAGES}
+    return {"versions": versions, "git_commit": _commit(study_folder)}
+
+
+def _version(package: str) -> str | None:
+    try:
+        return metadata.version(package)
+    except metadata.PackageNotFoundError:  # run from a source folder
+        return None
+
+
+def _commit(folder: Path) -> str | None:
+    """The commit of the repository around `folder`, with "-dirty" if a tracked file has changed."""
+
+    def git(*arguments: str) -> str:
+        command = ["git", "--no-optional-locks", *arguments]
+        return subprocess.run(
+            command, cwd=folder, capture_output=True, check=True, timeout=20
+        ).stdout.decode()
+
+    try:
+        return git("rev-parse", "HEAD").strip() + ("-dirty" if git("status", "--porcelain", "-uno") else "")
+    except (OSError, subprocess.SubprocessError):
+        return None

@@ -1,0 +1,93 @@
+"""Where each parameter lives in a cohort's flat `[runs, size]` buffer.
+
+BLAS rounds a product differently when a matrix starts at another memory alignment, or has a single row or
+column. So that a run's bits do not depend on its place in a cohort, every matrix is padded with zeros to
+sides that are multiples of four, which makes each one a whole number of 64-byte lines. Padding gets a zero
+gradient, so it stays zero.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+_LINE = 16  # float32 values in 64 bytes
+
+
+def padded(side: int) -> int:
+    return -(-side // 4) * 4
+
+
+@dataclass(frozen=True)
+class Parameter:
+    name: str
+    shape: tuple[int, ...]  # as torch.nn has it: [out], [out, in] or [out, in, height, width]
+    gain: float = 0.0  # of the orthogonal initialization; 0 starts at zero
+
+    @property
+    def stored(self) -> tuple[int, ...]:
+        """The shape in memory. Convolution kernels are channels-last."""
+        match self.shape:
+            case (outputs, inputs, height, width):
+                return outputs, height, width, inputs
+            case (outputs,):
+                return (-(-outputs // _LINE) * _LINE,)
+            case _:
+                return tuple(map(padded, self.shape))
+
+    def trim(self, stored: Tensor) -> Tensor:
+        """A view of `[..., *stored]` as `[..., *shape]`."""
+        if len(self.shape) == 4:
+            return stored.movedim(-1, -3)
+        for axis, side in enumerate(self.shape, -len(self.shape)):
+            stored = stored.narrow(axis, 0, side)
+        return stored
+
+    def pad(self, value: Tensor) -> Tensor:
+        """The inverse of `trim`."""
+        if len(self.shape) == 4:
+            return value.movedim(-3, -1)
+        extra = [room - side for room, side in zip(self.stored, self.shape, strict=True)]
+        return functional.pad(value, [n for side in extra[::-1] for n in (0, side)]) if any(extra) else value
+
+
+class Layout:
+    """Views of a flat buffer, with or without a run axis, by parameter name."""
+
+    def __init__(self, parameters: Sequence[Parameter]):
+        self.parameters = {parameter.name: parameter for parameter in parameters}
+        self._sizes = [math.prod(parameter.stored) for parameter in parameters]
+        self.size = sum(self._sizes)
+
+    def stored(self, flat: Tensor) -> dict[str, Tensor]:
+        """Each parameter as the layers use it, padding included."""
+        pieces = zip(self.parameters.values(), flat.split(self._sizes, -1), strict=True)
+        return {parameter.name: piece.unflatten(-1, parameter.stored) for parameter, piece in pieces}
+
+    def named(self, flat: Tensor) -> dict[str, Tensor]:
+        """Each parameter in its true shape."""
+        return {name: self.parameters[name].trim(view) for name, view in self.stored(flat).items()}
+
+    def flatten(self, named: Mapping[str, Tensor]) -> Tensor:
+        """The inverse of `named`."""
+        pieces = [spec.pad(named[name]).flatten(-len(spec.shape)) for name, spec in self.parameters.items()]
+        return torch.cat(pieces, -1)
+
+    def span(self, part: str) -> slice:
+        """The columns of one part's parameters, which are adjacent: "shared", "actor" or "critic"."""
+        inside = [index for index, name in enumerate(self.parameters) if name.startswith(f"{part}.")]
+        return (
+            slice(sum(self._sizes[: inside[0]]), sum(self._sizes[: inside[-1] + 1])) if inside else slice(0)
+        )
+
+    def initial(self, seed: int) -> Tensor:
+        """One run's starting parameters, `[size]`, made on the CPU so that they are the same on any device."""
+        generator = torch.Generator().manual_seed(seed)
+        values = {name: torch.zeros(parameter.shape) for name, parameter in self.parameters.items()}
+        for name, parameter in self.parameters.items():
+            if parameter.gain:
+                torch.nn.init.orthogonal_(values[name], parameter.gain, generator)
+        return self.flatten(values)

@@ -1,0 +1,88 @@
+"""From a normalizer's name and options in a study file to an instance."""
+
+import dataclasses
+import inspect
+import typing
+from collections.abc import Sequence
+from pathlib import Path
+
+from pydantic import JsonValue
+
+from ablation import sources
+from ablation.errors import InputError, about, unknown
+from ablation.normalizers import advantage, gradient, observation, returns, reward, td
+from ablation.normalizers.protocol import Normalizer, defines
+from ablation.study.checks import Table, checked, require_known
+from ablation.study.settings import Use
+
+BUILT_IN: dict[str, dict[str, type[Normalizer]]] = {
+    "observation": observation.BUILT_IN,
+    "reward": reward.BUILT_IN,
+    "return": returns.BUILT_IN,
+    "td": td.BUILT_IN,
+    "advantage": advantage.BUILT_IN,
+    "gradient": gradient.BUILT_IN,
+}
+
+
+def build(site: str, use: Use, base: Path) -> Normalizer:
+    """The normalizer for a `Use` that `resolve_chain` gave."""
+    return _find(site, use.use, base)(**use.options)
+
+
+def resolve_chain(site: str, chain: Sequence[tuple[str, Table]], base: Path) -> list[Use]:
+    """Check a site's normalizers, and spell out every option of each."""
+    uses, normalizers = [], []
+    for name, options in chain:
+        kind = _find(site, name, base)
+        with about(name):
+            normalizers.append(_configure(kind, options))
+            uses.append(Use(use=name, options=options_of(normalizers[-1])))
+    for index, normalizer in enumerate(normalizers[:-1]):
+        name, following = uses[index].use, uses[index + 1].use
+        if normalizer.per == "minibatch" and normalizers[index + 1].per != "minibatch":
+            raise InputError(f"{following} runs once a rollout, so it must come before {name}")
+        if defines(normalizer, "rescale_head"):
+            raise InputError(f"{name} rescales the critic's last layer, so it must come after {following}")
+    return uses
+
+
+def options_of(normalizer: Normalizer) -> dict[str, JsonValue]:
+    values = {field.name: getattr(normalizer, field.name) for field in _fields(type(normalizer))}
+    return {name: checked(JsonValue, value, name) for name, value in values.items()}
+
+
+def _fields(kind: type) -> list[dataclasses.Field[object]]:
+    return (
+        [field for field in dataclasses.fields(kind) if field.init] if dataclasses.is_dataclass(kind) else []
+    )
+
+
+def _find(site: str, name: str, base: Path) -> type[Normalizer]:
+    if name in BUILT_IN[site]:
+        return BUILT_IN[site][name]
+    if ":" not in name:
+        if elsewhere := [other for other in BUILT_IN if name in BUILT_IN[other]]:
+            raise InputError(f"{name!r} is a normalizer of the {' or '.join(elsewhere)} site, not of {site}")
+        raise unknown(f"{site} normalizer", name, BUILT_IN[site])
+    kind = sources.load(name, base)
+    if not (isinstance(kind, type) and issubclass(kind, Normalizer)) or inspect.isabstract(kind):
+        raise InputError(f"{name} must be a subclass of ablation.Normalizer with an `apply` method")
+    if getattr(kind, "site", None) != site:
+        raise InputError(f"{name} is used at the {site} site, so its class must say site = {site!r}")
+    return kind
+
+
+def _configure(kind: type[Normalizer], options: Table) -> Normalizer:
+    require_known("option", options, [field.name for field in _fields(kind)])
+    types = typing.get_type_hints(kind, include_extras=True)
+    typed = {name: checked(types[name], value, name) for name, value in options.items()}
+    try:
+        normalizer = kind(**typed)
+    except (TypeError, ValueError) as error:
+        raise InputError(str(error)) from error
+    if kind.site == "return" and not defines(normalizer, "invert"):
+        raise InputError("a return normalizer needs an `invert` method, to decode the critic's output")
+    if normalizer.per != "rollout" and (kind.site, normalizer.per) != ("advantage", "minibatch"):
+        raise InputError('`per` must be "rollout" or, at the advantage site, "minibatch"')
+    return normalizer

@@ -1,0 +1,152 @@
+"""One site of a cohort: each run's own chain of normalizers, mapped over the run axis."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ablation.normalizers.protocol import Context, Normalizer, Spec, State, defines
+
+Known = dict[str, Tensor]  # the tensors of a `Context`, with a run axis
+
+
+@dataclass(frozen=True)
+class Link:
+    """A normalizer in one run's chain, under the name that its columns and saved state have."""
+
+    label: str
+    normalizer: Normalizer
+
+
+class _Stage:
+    """All the runs that have the same link at the same place in their chains, and their states."""
+
+    def __init__(self, link: Link, members: list[int], runs: int, spec: Spec, device: torch.device):
+        self.label, self.normalizer, self.members = link.label, link.normalizer, members
+        self._index = None if len(members) == runs else torch.tensor(members, device=device)
+        self.state = {
+            name: torch.stack([value] * len(members)).to(device)
+            for name, value in self.normalizer.init(spec).items()
+        }
+        # Sums of squares since they were last read: of the input, the output and their difference.
+        self.squares = torch.zeros(len(members), 3, dtype=torch.float64, device=device)
+
+    def take(self, x: Tensor) -> Tensor:
+        # Always contiguous, since the order of a sum follows the memory layout.
+        return x.contiguous() if self._index is None else x.index_select(0, self._index)
+
+    def put(self, x: Tensor, part: Tensor) -> Tensor:
+        return part.contiguous() if self._index is None else x.index_copy(0, self._index, part)
+
+    def call(self, method: Callable[..., Any], x: Tensor, known: Known, acting: bool = False) -> Any:
+        def for_one_run(state: State, x: Tensor, known: Known) -> Any:
+            return method(state, x, Context(acting=acting, **known))
+
+        return torch.vmap(for_one_run)(self.state, x, {name: self.take(known[name]) for name in known})
+
+    def transform(self, method: Callable[..., Any], x: Tensor, known: Known, acting: bool = False) -> Tensor:
+        result: Tensor = self.call(method, x, known, acting)
+        if result.shape != x.shape:
+            raise ValueError(f"{self.label} turned shape {list(x.shape[1:])} into {list(result.shape[1:])}")
+        return result.to(x.dtype).contiguous()
+
+    @torch.no_grad()
+    def update(self, x: Tensor, known: Known) -> None:
+        if defines(self.normalizer, "update"):
+            state = self.call(self.normalizer.update, x, known)
+            self.state = {name: value.contiguous() for name, value in state.items()}
+
+    @torch.no_grad()
+    def measure(self, before: Tensor, after: Tensor) -> None:
+        norms = [torch.linalg.vector_norm(x.flatten(1), dim=1) for x in (before, after, after - before)]
+        self.squares += torch.stack(norms, 1).double().square()
+
+
+class Chains:
+    """Every `x` is `[runs, ...]`. A run whose chain is empty gets its `x` back untouched."""
+
+    def __init__(self, chains: Sequence[Sequence[Link]], spec: Spec, device: torch.device):
+        self._stages = []
+        for place in range(max(map(len, chains))):
+            links = [chain[place] if place < len(chain) else None for chain in chains]
+            for first, link in enumerate(links):
+                if link is not None and links.index(link) == first:
+                    members = [run for run, other in enumerate(links) if other == link]
+                    self._stages.append(_Stage(link, members, len(chains), spec, device))
+
+    def __bool__(self) -> bool:
+        return bool(self._stages)
+
+    def apply(self, x: Tensor, known: Known, *, acting: bool = False, measured: bool = True) -> Tensor:
+        """Normalize with frozen states. Only what the learner sees counts towards `effects`."""
+        for stage in self._stages:
+            x = self._apply(stage, x, stage.take(x), known, acting, measured and not acting)
+        return x
+
+    def update(self, x: Tensor, known: Known) -> None:
+        """Show each normalizer `x`, as those before it in the chain leave it."""
+        for stage in self._stages:
+            part = stage.take(x)
+            stage.update(part, known)
+            if stage is not self._stages[-1]:
+                x = self._apply(stage, x, part, known, acting=False, measured=False)
+
+    def update_and_apply(self, x: Tensor, known: Known, head: Sequence[Tensor] = ()) -> Tensor:
+        """Each normalizer sees `x` and then changes it. It may also rescale `head`, a weight and a bias."""
+        for stage in self._stages:
+            part, old = stage.take(x), stage.state
+            stage.update(part, known)
+            if head and defines(stage.normalizer, "rescale_head"):
+                rescaled = torch.vmap(stage.normalizer.rescale_head)(old, stage.state, *map(stage.take, head))
+                for view, values in zip(head, rescaled, strict=True):
+                    view.copy_(stage.put(view, values.to(view.dtype)))
+            x = self._apply(stage, x, part, known, acting=False, measured=True)
+        return x
+
+    def invert(self, x: Tensor, known: Known) -> Tensor:
+        for stage in reversed(self._stages):
+            x = stage.put(x, stage.transform(stage.normalizer.invert, stage.take(x), known))
+        return x
+
+    def scale_advantages(self, advantages: Tensor) -> Tensor:
+        """Divide by each normalizer's `advantage_scale`, if it has one."""
+        for stage in self._stages:
+            if defines(stage.normalizer, "advantage_scale"):
+
+                def divide(
+                    state: State, x: Tensor, _: Context, normalizer: Normalizer = stage.normalizer
+                ) -> Tensor:
+                    scale = normalizer.advantage_scale(state)
+                    return x if scale is None else x / scale
+
+                advantages = stage.put(advantages, stage.transform(divide, stage.take(advantages), {}))
+        return advantages
+
+    def effects(self) -> Iterator[tuple[int, str, float]]:
+        """What each normalizer did since the last call, as (run, column, value).
+
+        `scale` is |input| / |output|, the divisor that it amounted to. `change` is |output - input| / |input|.
+        """
+        for stage in self._stages:
+            before, after, difference = stage.squares.cpu().sqrt().T
+            for name, ratios in {"scale": before / after, "change": difference / before}.items():
+                for run, value in zip(stage.members, ratios.tolist(), strict=True):
+                    yield run, f"{stage.label}.{name}", value
+            stage.squares.zero_()
+
+    def state_of(self, run: int) -> dict[str, Tensor]:
+        return {
+            f"{stage.label}.{name}": value[stage.members.index(run)]
+            for stage in self._stages
+            if run in stage.members
+            for name, value in stage.state.items()
+        }
+
+    @staticmethod
+    def _apply(stage: _Stage, x: Tensor, part: Tensor, known: Known, acting: bool, measured: bool) -> Tensor:
+        result = stage.transform(stage.normalizer.apply, part, known, acting)
+        if measured:
+            stage.measure(part, result)
+        return stage.put(x, result)

@@ -1,0 +1,59 @@
+"""Normalizers of the network's input. `x` is `[samples, *observation_shape]`."""
+
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from ablation.normalizers.moments import (
+    EPSILON,
+    batch_moments,
+    deviation,
+    merge,
+    running_moments,
+    unit_moments,
+)
+from ablation.normalizers.protocol import Context, Normalizer, Spec, State
+from ablation.study.checks import Positive
+
+
+@dataclass(frozen=True)
+class Running(Normalizer):
+    """Standardize each feature by its running mean and variance, and clip.
+
+    (x - mean) / sqrt(variance + 1e-8) within +-limit, as Stable-Baselines3's VecNormalize does.
+    """
+
+    site = "observation"
+    limit: Positive = 10.0
+
+    def init(self, spec: Spec) -> State:
+        return running_moments(spec.observation_shape)
+
+    def update(self, state: State, x: Tensor, context: Context) -> State:
+        return merge(state, x)
+
+    def apply(self, state: State, x: Tensor, context: Context) -> Tensor:
+        std = (state["variance"] + EPSILON).sqrt().float()
+        return ((x - state["mean"].float()) / std).clamp(-self.limit, self.limit)
+
+
+@dataclass(frozen=True)
+class Batch(Normalizer):
+    """Standardize by one scalar mean and std, those of the previous rollout.
+
+    The previous rollout's, so that the learner sees what the policy acted on.
+    """
+
+    site = "observation"
+
+    def init(self, spec: Spec) -> State:
+        return unit_moments()
+
+    def update(self, state: State, x: Tensor, context: Context) -> State:
+        return batch_moments(x.flatten())
+
+    def apply(self, state: State, x: Tensor, context: Context) -> Tensor:
+        return (x - state["mean"].float()) / deviation(state).float()
+
+
+BUILT_IN: dict[str, type[Normalizer]] = {"running": Running, "batch": Batch}

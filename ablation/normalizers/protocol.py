@@ -1,0 +1,87 @@
+"""What a normalizer is. Built-ins and plug-ins alike are written for one run and hold no state themselves."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from torch import Tensor
+
+State = dict[str, Tensor]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Spec:
+    """The sizes that a normalizer may need for its state."""
+
+    observation_shape: tuple[int, ...]
+    num_envs: int
+    parameter_shapes: Mapping[str, tuple[int, ...]]
+
+
+class Context:
+    """What else is known of the run when a normalizer is called."""
+
+    gamma: Tensor
+    """The discount, a scalar. At every site."""
+    acting: bool
+    """Whether the policy is about to act on `x`, rather than learn from it. At every site."""
+    terminated: Tensor
+    """`[time, envs]`: the step reached a terminal state. At the reward, return, td and advantage sites."""
+    truncated: Tensor
+    """`[time, envs]`: a time limit ended the episode at this step. At the same sites."""
+    rewards: Tensor
+    """`[time, envs]`, as the reward site left them. At the return, td and advantage sites."""
+    returns: Tensor
+    """`[time, envs]`: advantages plus values, in reward units. At the same sites, but not in `invert`."""
+    parameters: Mapping[str, Tensor]
+    """The network's parameters by name. At the gradient site."""
+
+    def __init__(self, **known: Any):
+        vars(self).update(known)
+
+    @property
+    def ends(self) -> Tensor:
+        """`[time, envs]`: the episode ended at this step, for either reason."""
+        return self.terminated | self.truncated
+
+
+class Normalizer(ABC):
+    """Subclass as a frozen dataclass whose fields are the options. Only `site` and `apply` are required.
+
+    The harness maps each method over a cohort with `torch.vmap`, so none may read a tensor's value in Python
+    (`.item()`, `if x > 0`) or change its arguments in place.
+    """
+
+    site: ClassVar[str]
+    per: ClassVar[str] = "rollout"
+    """At the advantage site, "minibatch" runs it on each minibatch instead."""
+
+    def init(self, spec: Spec) -> State:
+        """The state before any data. The harness moves it to the training device."""
+        return {}
+
+    def update(self, state: State, x: Any, context: Context) -> State:
+        """The state after seeing `x`. No gradient flows through it."""
+        return state
+
+    @abstractmethod
+    def apply(self, state: State, x: Any, context: Context) -> Any:
+        """`x`, normalized, in the same shape."""
+
+    def invert(self, state: State, x: Tensor, context: Context) -> Tensor:
+        """Required at the return site: the critic's output `x` in reward units, undoing `apply`."""
+        raise NotImplementedError
+
+    def rescale_head(self, old: State, new: State, weight: Tensor, bias: Tensor) -> tuple[Tensor, Tensor]:
+        """At the return site: the critic's last layer, `[1, features]` and `[1]`, after a change of state."""
+        return weight, bias
+
+    def advantage_scale(self, state: State) -> Tensor | None:
+        """At the return and td sites: a scalar by which to divide the advantages too."""
+        return None
+
+
+def defines(normalizer: Normalizer, method: str) -> bool:
+    """Whether the normalizer has its own version of an optional method."""
+    return getattr(type(normalizer), method) is not getattr(Normalizer, method)

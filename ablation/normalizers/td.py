@@ -1,0 +1,50 @@
+"""Normalizers of the critic's error, inside its loss. `x` is `[samples]`: target minus prediction."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from ablation.normalizers.moments import batch_moments, merge, running_moments
+from ablation.normalizers.protocol import Context, Normalizer, Spec, State
+from ablation.study.checks import Positive
+
+
+@dataclass(frozen=True)
+class ReturnBasedScaling(Normalizer):
+    """Return-based scaling: divide the error by a scale taken from rewards, discounts and returns.
+
+    Schaul et al. 2021: sigma^2 = Var[R] + Var[gamma_t] E[G^2] over all steps so far, with gamma_t = 0 where an
+    episode ends. The divisor is the largest of sigma, the latest rollout's own sigma, and `floor`.
+    """
+
+    site = "td"
+    floor: Positive = 0.01
+    scale_advantage: bool = True
+    truncation_ends: bool = True
+
+    def init(self, spec: Spec) -> State:
+        # No prior count: a made-up variance of 1 would tie the scale to the units of the reward.
+        return running_moments((3,), count=0) | {"scale": torch.ones(())}
+
+    def update(self, state: State, x: Tensor, context: Context) -> State:
+        ends = context.ends if self.truncation_ends else context.terminated
+        columns = [context.rewards, context.gamma * ~ends, context.returns]
+        steps = torch.stack([column.flatten() for column in columns], -1)
+        moments = merge(state, steps)
+        scale = torch.maximum(_sigma(moments), _sigma(batch_moments(steps))).clamp_min(self.floor)
+        return moments | {"scale": scale.float()}
+
+    def apply(self, state: State, x: Tensor, context: Context) -> Tensor:
+        return x / state["scale"]
+
+    def advantage_scale(self, state: State) -> Tensor | None:
+        return state["scale"] if self.scale_advantage else None
+
+
+def _sigma(moments: State) -> Tensor:
+    of_rewards, of_discounts, of_returns = moments["variance"]
+    return (of_rewards + of_discounts * (of_returns + moments["mean"][2].square())).sqrt()
+
+
+BUILT_IN: dict[str, type[Normalizer]] = {"rbs": ReturnBasedScaling}

@@ -1,0 +1,1 @@
+"""The results folder, format 1: manifests, CSVs and agents."""

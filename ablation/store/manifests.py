@@ -1,0 +1,59 @@
+"""The JSON files of a results folder: study.json, random.json and run.json."""
+
+import json
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from ablation.errors import InputError
+
+FORMAT = 1
+FINISHED = ("done", "diverged")  # statuses that are results, and are never trained again
+
+Manifest = dict[str, Any]
+
+_REQUIRED = {
+    "study.json": ("baseline", "groups"),
+    "random.json": ("env", "mean"),
+    "run.json": ("env", "algo", "arm", "point", "seed", "status", "steps", "settings"),
+}
+
+
+def replace_file(path: Path, data: bytes, *, durable: bool = True) -> None:
+    """Write so that a reader, or a crash, finds the old content or the new and never a part."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.draft")
+    with draft.open("wb") as file:
+        file.write(data)
+        if durable:
+            file.flush()
+            os.fsync(file.fileno())
+    draft.replace(path)
+
+
+def write(path: Path, manifest: Mapping[str, Any], *, durable: bool = True) -> None:
+    text = json.dumps({"format": FORMAT, **manifest}, indent=2, ensure_ascii=False, allow_nan=False)
+    replace_file(path, f"{text}\n".encode(), durable=durable)
+
+
+def read(path: Path) -> Manifest:
+    try:
+        manifest = json.loads(path.read_bytes())
+    except (OSError, ValueError) as error:
+        raise InputError(f"{path} cannot be read ({error}); restore it, or move its folder away") from None
+    if not isinstance(manifest, dict) or not isinstance(manifest.get("format"), int):
+        raise InputError(f"{path} was not written by ablate")
+    if manifest["format"] > FORMAT:
+        raise InputError(
+            f"{path} is in format {manifest['format']}, newer than this ablate's {FORMAT}; upgrade"
+        )
+    if missing := [key for key in _REQUIRED[path.name] if key not in manifest]:
+        raise InputError(f"{path} has no {missing[0]!r}; restore it, or move its folder away")
+    return manifest
+
+
+def read_runs(root: Path) -> dict[Path, Manifest]:
+    """Every run's manifest, by its folder."""
+    paths = [*root.glob("*/*/*/seed-*/run.json"), *root.glob("*/*/*/*/seed-*/run.json")]
+    return {path.parent: read(path) for path in sorted(paths)}

@@ -1,0 +1,21 @@
+"""A seed's random streams. Each purpose has its own, so that no arm's draws shift another purpose's."""
+
+from enum import IntEnum
+
+import numpy as np
+
+
+class Stream(IntEnum):
+    """The numbers are part of every result: add new ones, never change these."""
+
+    WEIGHTS = 0
+    ENVIRONMENTS = 1
+    ACTIONS = 2
+    MINIBATCHES = 3
+    CALIBRATION = 4
+    RANDOM_POLICY = 5
+
+
+def generator(seed: int, stream: Stream) -> np.random.Generator:
+    """The generator for one purpose of one seed, independent of all the others."""
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(int(stream),)))

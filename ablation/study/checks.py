@@ -1,0 +1,82 @@
+"""Type checks for the values of a study file, with messages that name the key."""
+
+import json
+import re
+from collections.abc import Collection, Iterable
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError
+
+from ablation.errors import InputError, about, unknown
+
+Table = dict[str, Any]
+
+
+def _whole(value: object) -> object:
+    """TOML reads 1e6 as a float, and people mean an integer."""
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+Count = Annotated[int, Field(ge=1), BeforeValidator(_whole)]
+Natural = Annotated[int, Field(ge=0), BeforeValidator(_whole)]
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+NonNegative = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+Fraction = Annotated[float, Field(ge=0, le=1, allow_inf_nan=False)]
+
+_TOML_WORDS = {
+    "Input should be": "must be",
+    "a valid integer": "a whole number",
+    "a valid boolean": "true or false",
+    "a valid dictionary": "a table",
+    "a valid ": "a ",
+}
+
+
+def dotted(*parts: str) -> str:
+    """A key path as TOML writes it."""
+    return ".".join(part if re.fullmatch(r"[\w-]+", part) else shown(part) for part in parts)
+
+
+def shown(value: object) -> str:
+    """A value, nearly as TOML writes it."""
+    return json.dumps(value, ensure_ascii=False, default=str)
+
+
+def checked(kind: Any, value: object, key: str) -> Any:
+    """`value` as the type `kind`. Nothing is coerced: "0.1" is no number and 1 is not true."""
+    try:
+        return TypeAdapter(kind).validate_python(value, strict=True)
+    except ValidationError as error:
+        first = error.errors()[0]
+    path = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in first["loc"])
+    message = first["msg"]
+    for theirs, ours in _TOML_WORDS.items():
+        message = message.replace(theirs, ours)
+    raise InputError(f"{key}{path}: {message}, not {shown(first['input'])}")
+
+
+def checked_list(kind: Any, value: object, key: str) -> list[Any]:
+    """A list of `kind` with at least one entry, and none twice."""
+    entries: list[Any] = checked(list[kind], value, key)
+    if not entries:
+        raise InputError(f"{key}: the list is empty")
+    seen = set()
+    for entry in map(shown, entries):
+        if entry in seen:
+            raise InputError(f"{key}: {entry} is listed twice")
+        seen.add(entry)
+    return entries
+
+
+def checked_table(value: object, allowed: Collection[str], key: str) -> Table:
+    """A table whose keys are all `allowed`."""
+    table: Table = checked(Table, value, key)
+    with about(key):
+        require_known("key", table, allowed)
+    return table
+
+
+def require_known(kind: str, names: Iterable[str], allowed: Collection[str]) -> None:
+    for name in names:
+        if name not in allowed:
+            raise unknown(kind, name, allowed)

@@ -1,0 +1,53 @@
+"""One cohort's training loop."""
+
+import math
+from collections.abc import Generator, Sequence
+from contextlib import closing
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from ablation.envs.lookup import EnvSource
+from ablation.streams import Stream, generator
+from ablation.training.agent import Agent
+from ablation.training.episodes import Episode, Episodes
+from ablation.training.noise import Noise
+from ablation.training.random_policy import calibration_observations
+from ablation.training.rollout import collect
+from ablation.training.update import update
+
+
+class Iteration(NamedTuple):
+    """What one rollout and its update gave, on the host."""
+
+    steps: int  # each run's agent steps so far
+    episodes: list[Episode]
+    statistics: np.ndarray | None  # `[runs, statistics]`; None for a last, partial rollout
+    finite: np.ndarray  # `[runs]`: false for a run that has diverged
+
+
+def train(
+    agent: Agent, source: EnvSource, seeds: Sequence[int], steps: int, threads: int = 1
+) -> Generator[Iteration, None, None]:
+    """Train `agent` in place for `steps` agent steps a run. Emulators may step on `threads` threads."""
+    device, num_envs, rollout_length = agent.parameters.device, agent.train.num_envs, agent.train.rollout
+    if agent.sites.observation:
+        agent.observe(calibration_observations(source, seeds, device))
+    noise, episodes = Noise(seeds, agent), Episodes(len(seeds), num_envs)
+    generators = [generator(seed, Stream.ENVIRONMENTS) for seed in seeds]
+
+    with closing(source.build(generators, num_envs, device, threads)) as envs:
+        observations = envs.reset()
+        while episodes.steps < steps:
+            length = min(rollout_length, math.ceil((steps - episodes.steps) / num_envs))
+            rollout, observations = collect(agent, envs, observations, noise.for_actions(length))
+            # What is left of the budget after the last whole rollout is played, but not learned from.
+            statistics = update(agent, rollout, noise.for_minibatches()) if length == rollout_length else None
+
+            # A NaN or an infinity anywhere survives a sum.
+            check = agent.parameters.sum(1) + rollout.rewards.sum((1, 2)) + rollout.values.sum((1, 2))
+            finite = torch.isfinite(check if statistics is None else check + statistics[:, 0])
+            ended = episodes.add(rollout.rewards, rollout.finished)
+            on_host = None if statistics is None else statistics.cpu().numpy()
+            yield Iteration(episodes.steps, ended, on_host, finite.cpu().numpy())

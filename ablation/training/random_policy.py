@@ -1,0 +1,64 @@
+"""Uniformly random play: the score to beat, and the observation normalizers' first data."""
+
+from collections.abc import Generator, Sequence
+from contextlib import closing
+from itertools import islice
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ablation.envs.interface import Spaces, Step
+from ablation.envs.lookup import AtariSource, EnvSource, GymSource, TensorSource
+from ablation.streams import Stream, generator
+from ablation.training.episodes import Episode, Episodes
+
+_CALIBRATION_ENVS, _CALIBRATION_STEPS = 4, 128
+# Environments, and episodes in each: as many as that kind can play in seconds.
+_EFFORT = {TensorSource: (500, 2), GymSource: (4, 25), AtariSource: (4, 10)}
+_LONGEST_EPISODE = 30_000  # an environment may never end
+
+
+def calibration_observations(source: EnvSource, seeds: Sequence[int], device: torch.device) -> Tensor:
+    """`[runs, time, envs, ...]`, from environments and streams that training does not use."""
+    with closing(_play(source, seeds, Stream.CALIBRATION, _CALIBRATION_ENVS, device)) as steps:
+        return torch.stack([step.observations for step in islice(steps, _CALIBRATION_STEPS)], 1)
+
+
+def random_episodes(source: EnvSource) -> list[Episode]:
+    """Each environment's first few episodes. Taking the first to end overall would favour short ones."""
+    num_envs, quota = _EFFORT[type(source)]
+    tally, played, last_end, episodes = Episodes(1, num_envs), np.zeros(num_envs), 0, []
+    with closing(_play(source, [0], Stream.RANDOM_POLICY, num_envs, torch.device("cpu"))) as steps:
+        for time, step in enumerate(steps):
+            for episode in tally.add(step.rewards[:, None], step.finished[:, None]):
+                played[episode.env] += 1
+                if played[episode.env] <= quota:
+                    episodes.append(episode)
+                    last_end = time
+            if played.min() >= quota or time - last_end >= _LONGEST_EPISODE:
+                break
+    return episodes
+
+
+def _play(
+    source: EnvSource, seeds: Sequence[int], stream: Stream, num_envs: int, device: torch.device
+) -> Generator[Step, None, None]:
+    for_envs, for_actions = zip(*(generator(seed, stream).spawn(2) for seed in seeds), strict=True)
+    with closing(source.build(for_envs, num_envs, device)) as envs:
+        envs.reset()
+        while True:
+            actions = np.stack([_uniform(source.spaces, each, num_envs) for each in for_actions])
+            yield envs.step(torch.from_numpy(actions).to(device))
+
+
+def _uniform(spaces: Spaces, stream: np.random.Generator, count: int) -> np.ndarray:
+    """Uniform actions; standard normal ones along an axis that has no bounds."""
+    if spaces.bounds is None:
+        return stream.integers(spaces.actions, size=count)
+    bounds, shape = np.array(spaces.bounds), (count, spaces.actions)
+    bounded = np.isfinite(bounds).all(0)
+    low, high = np.where(bounded, bounds, 0)
+    return np.where(bounded, stream.uniform(low, high, shape), stream.standard_normal(shape)).astype(
+        np.float32
+    )

@@ -1,0 +1,79 @@
+"""A cohort's normalizers, sorted into the places where the loop calls them."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from ablation.networks.layout import Layout
+from ablation.normalizers.catalogue import build
+from ablation.normalizers.chain import Chains, Link
+from ablation.normalizers.protocol import Context, Normalizer, Spec, State, defines
+from ablation.study.specs import RunSpec
+
+
+class Sites:
+    def __init__(self, runs: Sequence[RunSpec], spec: Spec, layout: Layout, device: torch.device):
+        built: dict[str, dict[str, list[Link]]] = {}
+        for run in runs:
+            if run.settings.digest() not in built:
+                built[run.settings.digest()] = _links(run, layout)
+        links = [built[run.settings.digest()] for run in runs]
+
+        def chains(site: str, per: str = "rollout") -> Chains:
+            chosen = [[link for link in run.get(site, []) if link.normalizer.per == per] for run in links]
+            return Chains(chosen, spec, device)
+
+        self.observation = chains("observation")
+        self.reward = chains("reward")
+        self.returns = chains("return")
+        self.td = chains("td")
+        self.advantage = chains("advantage")
+        self.minibatch_advantage = chains("advantage", per="minibatch")
+        self.gradient = chains("gradient")
+
+    def __iter__(self) -> Iterator[Chains]:
+        return iter(vars(self).values())
+
+
+def _links(run: RunSpec, layout: Layout) -> dict[str, list[Link]]:
+    links: dict[str, list[Link]] = {}
+    seen: Counter[str] = Counter()
+    for site, chain in run.settings.normalizers.items():
+        for use in chain:
+            normalizer = build(site, use, run.base)
+            if site == "gradient":
+                normalizer = (_ByNameWithState if defines(normalizer, "update") else _ByName)(
+                    normalizer, layout
+                )
+            label = f"{site}.{use.use.rpartition(':')[2]}"
+            seen[label] += 1
+            links.setdefault(site, []).append(
+                Link(label if seen[label] == 1 else f"{label}#{seen[label]}", normalizer)
+            )
+    return links
+
+
+@dataclass(frozen=True)
+class _ByName(Normalizer):
+    """Shows a gradient normalizer the flat gradient as a dict by parameter name."""
+
+    inner: Normalizer
+    layout: Layout
+
+    def init(self, spec: Spec) -> State:
+        return self.inner.init(spec)
+
+    def apply(self, state: State, x: Tensor, context: Context) -> Tensor:
+        return self.layout.flatten(self.inner.apply(state, self.layout.named(x), self._named(context)))
+
+    def _named(self, context: Context) -> Context:
+        known = vars(context)
+        return Context(**known | {"parameters": self.layout.named(known["parameters"])})
+
+
+class _ByNameWithState(_ByName):
+    def update(self, state: State, x: Tensor, context: Context) -> State:
+        return self.inner.update(state, self.layout.named(x), self._named(context))
