@@ -3,11 +3,10 @@
 import math
 from collections.abc import Mapping, Sequence
 
-import torch
 from torch import Tensor
 
 from ablation.networks.distributions import Categorical, Distribution, Gaussian
-from ablation.networks.layers import convolve_each, convolve_grouped, dense, pad_matrices
+from ablation.networks.layers import Activation, convolve_each, convolve_grouped, dense, pad_matrices
 from ablation.networks.layout import Layout, Parameter
 from ablation.study.settings import Train
 
@@ -48,8 +47,7 @@ class ActorCritic:
         self._convolutions = _CONVOLUTIONS[train.network]
         self._hidden = train.hidden
         self._shared = train.shared
-        # Nothing else needs a layer's raw output, so the activation can overwrite it.
-        self._activate = torch.relu_ if self._convolutions else torch.tanh_
+        self._activation: Activation = "relu" if self._convolutions else "tanh"
 
         parameters = []
         for part in _PARTS:
@@ -90,7 +88,7 @@ class ActorCritic:
             x = convolve(x, weights[f"{name}.weight"], weights[f"{name}.bias"], stride).relu()
         x = pad_matrices(x.flatten(2))
         for index in range(len(self._hidden)):
-            x = self._activate(_dense(weights, f"{part}.dense{index}", x))
+            x = _dense(weights, f"{part}.dense{index}", x, self._activation)
         return x
 
     def _torso_parameters(self, part: str, shape: Sequence[int]) -> tuple[list[Parameter], int]:
@@ -106,5 +104,5 @@ class ActorCritic:
         return parameters, features
 
 
-def _dense(weights: Weights, name: str, x: Tensor) -> Tensor:
-    return dense(x, weights[f"{name}.weight"], weights[f"{name}.bias"])
+def _dense(weights: Weights, name: str, x: Tensor, activation: Activation = None) -> Tensor:
+    return dense(x, weights[f"{name}.weight"], weights[f"{name}.bias"], activation)

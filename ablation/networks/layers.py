@@ -1,6 +1,6 @@
 """Dense and convolutional layers in which each run has its own weights."""
 
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from torch import Tensor
@@ -8,21 +8,40 @@ from torch.nn import functional
 
 from ablation.networks.layout import padded
 
+Activation = Literal["tanh", "relu"] | None
 
-class _Affine(torch.autograd.Function):
-    """`baddbmm`, whose own backward would give the weight's gradient transposed and cost a slow copy."""
+_ONE = torch.ones(())
+
+
+def _dense(x: Tensor, weight: Tensor, bias: Tensor, activation: Activation) -> Tensor:
+    if activation == "tanh" and x.is_cpu:
+        # tanh(z) = 1 - 2 / (exp(2z) + 1) to within 2e-7, in under half the time of torch's own.
+        y = torch.baddbmm(bias[:, None], x, weight.mT, beta=2, alpha=2).exp_().add_(1).reciprocal_()
+        return torch.sub(_ONE, y, alpha=2, out=y)
+    y = torch.baddbmm(bias[:, None], x, weight.mT)
+    return y if activation is None else y.tanh_() if activation == "tanh" else y.relu_()
+
+
+class _Dense(torch.autograd.Function):
+    """Autograd's own backward would give the weight's gradient transposed, which costs a slow copy."""
 
     @staticmethod
-    def forward(context: Any, x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-        context.save_for_backward(x, weight)
-        return torch.baddbmm(bias[:, None], x, weight.mT)
+    def forward(context: Any, x: Tensor, weight: Tensor, bias: Tensor, activation: Activation) -> Tensor:
+        y = _dense(x, weight, bias, activation)
+        context.save_for_backward(x, weight, y)
+        context.activation = activation
+        return y
 
     @staticmethod
-    def backward(context: Any, upstream: Tensor) -> tuple[Tensor | None, Tensor, Tensor]:
-        x, weight = context.saved_tensors
+    def backward(context: Any, upstream: Tensor) -> tuple[Tensor | None, Tensor, Tensor, None]:
+        x, weight, y = context.saved_tensors
         upstream = upstream.contiguous()
+        if context.activation == "tanh":
+            upstream = torch.ops.aten.tanh_backward(upstream, y)
+        elif context.activation == "relu":
+            upstream = torch.ops.aten.threshold_backward(upstream, y, 0)
         to_input = upstream.bmm(weight) if context.needs_input_grad[0] else None
-        return to_input, upstream.mT.bmm(x), upstream.sum(1)
+        return to_input, upstream.mT.bmm(x), upstream.sum(1), None
 
 
 def pad_matrices(x: Tensor) -> Tensor:
@@ -32,9 +51,10 @@ def pad_matrices(x: Tensor) -> Tensor:
     return functional.pad(x, extra) if any(extra) else x.contiguous()
 
 
-def dense(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-    """Padded `[runs, samples, in]` times stored `[runs, out, in]`, plus the bias: `[runs, samples, out]`."""
-    result: Tensor = _Affine.apply(x, weight, bias[:, : weight.shape[1]])
+def dense(x: Tensor, weight: Tensor, bias: Tensor, activation: Activation = None) -> Tensor:
+    """From padded `[runs, samples, in]` and stored `[runs, out, in]` to `[runs, samples, out]`."""
+    layer = _Dense.apply if torch.is_grad_enabled() else _dense
+    result: Tensor = layer(x, weight, bias[:, : weight.shape[1]], activation)
     return result
 
 

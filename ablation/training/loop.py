@@ -11,6 +11,7 @@ import torch
 from ablation.envs.lookup import EnvSource
 from ablation.streams import Stream, generator
 from ablation.training.agent import Agent
+from ablation.training.allocator import keep_freed_memory
 from ablation.training.episodes import Episode, Episodes
 from ablation.training.noise import Noise
 from ablation.training.random_policy import calibration_observations
@@ -32,6 +33,7 @@ def train(
 ) -> Generator[Iteration, None, None]:
     """Train `agent` in place for `steps` agent steps a run. Emulators may step on `threads` threads."""
     device, num_envs, rollout_length = agent.parameters.device, agent.train.num_envs, agent.train.rollout
+    keep_freed_memory()
     if agent.sites.observation:
         agent.observe(calibration_observations(source, seeds, device))
     noise, episodes = Noise(seeds, agent), Episodes(len(seeds), num_envs)

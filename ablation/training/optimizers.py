@@ -3,6 +3,13 @@
 import torch
 from torch import Tensor
 
+# Far below any eps. It keeps dead units' averages off zero, whose square root takes MKL four times as long.
+_TINY = torch.tensor(1e-37)
+
+
+def _average_squares(average: Tensor, gradient: Tensor, decay: float) -> None:
+    torch.add(_TINY, average, alpha=decay, out=average).addcmul_(gradient, gradient, value=1 - decay)
+
 
 class Adam:
     """Kingma and Ba 2015, with decays 0.9 and 0.999."""
@@ -15,7 +22,7 @@ class Adam:
 
     def step(self, gradient: Tensor, lr: Tensor) -> None:
         self._mean.lerp_(gradient, 0.1)
-        self._square.mul_(0.999).addcmul_(gradient, gradient, value=0.001)
+        _average_squares(self._square, gradient, 0.999)
         # The bias corrections go into eps and the step size, which saves two passes over the buffer.
         mean_bias, square_bias = (1 - self._decayed.mul_(self._decays)).float()
         root = square_bias.sqrt()
@@ -32,7 +39,7 @@ class RMSprop:
         self._square, self._scratch = (torch.zeros_like(parameters) for _ in range(2))
 
     def step(self, gradient: Tensor, lr: Tensor) -> None:
-        self._square.mul_(0.99).addcmul_(gradient, gradient, value=0.01)
+        _average_squares(self._square, gradient, 0.99)
         direction = torch.sqrt(self._square, out=self._scratch).add_(self._eps)
         torch.div(gradient, direction, out=direction)
         self._parameters.addcmul_(direction, lr[:, None], value=-1)
