@@ -63,9 +63,7 @@ def plan(
     from ablation.launch.launch import prepare
     from ablation.launch.overview import overview
 
-    return pd.DataFrame(
-        overview(prepare(study, out=out, seeds=seeds, steps=steps, overrides=overrides, only=only))
-    )
+    return pd.DataFrame(overview(prepare(study, out=out, seeds=seeds, steps=steps, overrides=overrides, only=only)))
 
 
 def status(folder: str | Path) -> pd.DataFrame:

@@ -38,9 +38,7 @@ def _read(path: Path) -> bytes:
     try:
         return path.read_bytes()
     except OSError as error:
-        raise InputError(
-            f"cannot read {path}: {error.strerror}; paths are relative to the study file"
-        ) from None
+        raise InputError(f"cannot read {path}: {error.strerror}; paths are relative to the study file") from None
 
 
 def _digest(source: bytes) -> str:

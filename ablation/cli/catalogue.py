@@ -20,9 +20,7 @@ def command() -> None:
         for site, kinds in BUILT_IN.items()
         for name, kind in kinds.items()
     ]
-    studies = [
-        (name, path.read_text("utf-8").partition("\n")[0].lstrip("# ")) for name, path in bundled().items()
-    ]
+    studies = [(name, path.read_text("utf-8").partition("\n")[0].lstrip("# ")) for name, path in bundled().items()]
     console = terminal.console()
     console.print(terminal.table(["site", "normalizer", "what it does", "options"], normalizers), "")
     console.print(terminal.table(["bundled study", "what it asks"], studies))

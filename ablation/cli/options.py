@@ -11,9 +11,7 @@ if TYPE_CHECKING:
     from ablation.launch.launch import Launch
 
 Study = Annotated[str, Argument(metavar="STUDY", help="A study file, or a bundled name such as quickstart.")]
-Out = Annotated[
-    Path | None, Option(metavar="DIR", help="The results folder. Default: results/<study's name>.")
-]
+Out = Annotated[Path | None, Option(metavar="DIR", help="The results folder. Default: results/<study's name>.")]
 Jobs = Annotated[int | None, Option(metavar="N", help="Worker processes. Default: one per core, or per GPU.")]
 Device = Annotated[str, Option(metavar="NAME", help="auto, cpu, cuda or cuda:K.")]
 Cohort = Annotated[int | None, Option(metavar="N", help="The most runs that are trained together.")]
@@ -21,9 +19,7 @@ Seeds = Annotated[str | None, Option(metavar="N", help="Use seeds 0 to N-1 inste
 Steps = Annotated[str | None, Option(metavar="N", help="Agent steps per run, instead of the study's.")]
 Assignments = Annotated[
     list[str] | None,
-    Option(
-        "--set", metavar="KEY=VALUE", help="Change a key of the study file, as in train.lr=1e-3. Repeatable."
-    ),
+    Option("--set", metavar="KEY=VALUE", help="Change a key of the study file, as in train.lr=1e-3. Repeatable."),
 ]
 Only = Annotated[
     list[str] | None,

@@ -21,9 +21,7 @@ def command(
     steps: options.Steps = None,
     assignments: options.Assignments = None,
     only: options.Only = None,
-    no_estimate: Annotated[
-        bool, typer.Option("--no-estimate", help="Skip the short trial of the cost.")
-    ] = False,
+    no_estimate: Annotated[bool, typer.Option("--no-estimate", help="Skip the short trial of the cost.")] = False,
 ) -> None:
     """Show how the arms differ, what is left to train, and its cost."""
     from ablation.cli import terminal
@@ -45,9 +43,7 @@ def command(
 
     missing = launch.missing()
     left = sum(run.settings.steps for run in missing)
-    terminal.say(
-        f"{len(missing)} of {len(launch.selected)} runs to train ({left:,} steps) into {launch.root}"
-    )
+    terminal.say(f"{len(missing)} of {len(launch.selected)} runs to train ({left:,} steps) into {launch.root}")
     if missing and not no_estimate:
         terminal.say(_cost(launch))
 

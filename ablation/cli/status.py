@@ -33,16 +33,12 @@ def show(states: Sequence[dict[str, Any]]) -> None:
     seeds: dict[tuple[str, ...], list[str]] = {}
     for state in states:
         if state["reason"]:
-            seeds.setdefault((state["status"], *_group(state), state["reason"]), []).append(
-                str(state["seed"])
-            )
+            seeds.setdefault((state["status"], *_group(state), state["reason"]), []).append(str(state["seed"]))
     for (status, where, arm, reason), listed in seeds.items():
         say(f"  {status}: {where}, arm {arm}, seed {', '.join(listed)}: {reason}")
     if failed := [state for state in states if state["status"] == "failed"]:
         example = Path(failed[0]["folder"], "run.json")
-        say(
-            f"Any traceback is in the run's manifest, such as {example}. `ablate run` tries failed runs again."
-        )
+        say(f"Any traceback is in the run's manifest, such as {example}. `ablate run` tries failed runs again.")
 
 
 def _group(state: dict[str, Any]) -> tuple[str, str]:

@@ -8,7 +8,7 @@ from gymnasium.spaces import Discrete
 from gymnasium.vector import AutoresetMode
 from torch import Tensor
 
-from ablation.envs.interface import Generators, Spaces, Step, draw_seeds
+from ablation.envs.interface import Generators, Spaces, Step, by_run, draw_seeds
 from ablation.study.settings import Atari
 
 _SIDE = 84
@@ -60,7 +60,7 @@ class AtariEnvs:
         self._seeds = draw_seeds(generators, num_envs)
         self._emulators = _emulators(game, protocol, len(self._seeds), threads)
         self._life_loss = protocol.life_loss
-        self._shape = (len(generators), num_envs)
+        self._runs = len(generators)
         self._device = device
 
     def reset(self) -> Tensor:
@@ -70,7 +70,7 @@ class AtariEnvs:
 
     def step(self, actions: Tensor) -> Step:
         indices = actions.flatten().cpu().numpy()
-        if indices.min() < 0 or indices.max() >= self._emulators.single_action_space.n:
+        if not self._emulators.action_space.contains(indices):
             raise ValueError("an action is out of range, which would hang the emulator")
         frames, rewards, over, timed_out, info = self._emulators.step(indices)
         finished = over | timed_out
@@ -96,7 +96,7 @@ class AtariEnvs:
         self._emulators.close()
 
     def _tensor(self, array: np.ndarray) -> Tensor:
-        return torch.from_numpy(array).to(self._device).unflatten(0, self._shape)
+        return by_run(array, self._runs, self._device)
 
     def _observations(self, frames: np.ndarray) -> Tensor:
         """Stacked frames as the last axis: convolutions are much faster on channels-last memory."""

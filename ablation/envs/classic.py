@@ -74,9 +74,7 @@ class Acrobot(Dynamics):
         sin, cos = elbow.sin(), elbow.cos()
         inertia, coupling = 3.5 + cos, 1.25 + 0.5 * cos
         outer_weight = 4.9 * (shoulder + elbow).sin()
-        on_shoulder = (
-            sin * elbow_spin * (0.5 * elbow_spin + shoulder_spin) - 14.7 * shoulder.sin() - outer_weight
-        )
+        on_shoulder = sin * elbow_spin * (0.5 * elbow_spin + shoulder_spin) - 14.7 * shoulder.sin() - outer_weight
         on_elbow = torque - 0.5 * sin * shoulder_spin * shoulder_spin - outer_weight
         determinant = 1.25 * inertia - coupling * coupling
         shoulder_rate = (1.25 * on_shoulder - coupling * on_elbow) / determinant

@@ -9,7 +9,7 @@ import torch
 from gymnasium.spaces import Box, Discrete
 from torch import Tensor
 
-from ablation.envs.interface import Generators, Spaces, Step, draw_seeds
+from ablation.envs.interface import Generators, Spaces, Step, by_run, draw_seeds
 from ablation.errors import InputError
 
 Factory = Callable[[], gymnasium.Env[Any, Any]]
@@ -73,7 +73,7 @@ class GymEnvs:
         self._seeds = draw_seeds(generators, num_envs)
         self._envs = [factory() for _ in self._seeds]
         self._codec = Codec(self._envs[0])
-        self._shape = (len(generators), num_envs)
+        self._runs = len(generators)
         self._device = device
 
     def reset(self) -> Tensor:
@@ -87,9 +87,7 @@ class GymEnvs:
             reached = following = self._codec.observation(observation)
             if terminated or truncated:
                 following = self._codec.observation(env.reset()[0])
-            rows.append(
-                (following, reached, float(reward), bool(terminated), bool(truncated and not terminated))
-            )
+            rows.append((following, reached, float(reward), bool(terminated), bool(truncated and not terminated)))
         observations, last, rewards, ends, cuts = zip(*rows, strict=True)
         over, cut = self._tensor(ends), self._tensor(cuts)
         cut_off = self._tensor(last) if any(cuts) else None
@@ -100,4 +98,4 @@ class GymEnvs:
             env.close()
 
     def _tensor(self, values: Any) -> Tensor:
-        return torch.from_numpy(np.array(values, order="C")).to(self._device).unflatten(0, self._shape)
+        return by_run(np.array(values, order="C"), self._runs, self._device)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 import numpy as np
+import torch
 from torch import Tensor
 
 Generators = Sequence[np.random.Generator]  # one per run
@@ -45,6 +46,11 @@ class Envs(Protocol):
         """Take int64 `[runs, envs]` or float `[runs, envs, actions]`, which are clipped to their bounds."""
 
     def close(self) -> None: ...
+
+
+def by_run(array: np.ndarray, runs: int, device: torch.device) -> Tensor:
+    """A host array of `[runs * envs, ...]` as `[runs, envs, ...]` on the device."""
+    return torch.from_numpy(array.reshape(runs, -1, *array.shape[1:])).to(device)
 
 
 def draw_seeds(generators: Generators, num_envs: int) -> np.ndarray:

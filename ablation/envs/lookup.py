@@ -1,6 +1,7 @@
 """From an environment's name in a study file to something that builds it, in any process."""
 
 import warnings
+from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -120,5 +121,5 @@ def _inspect(name: str, factory: Factory) -> GymSource:
             raise
         except Exception as error:
             raise InputError(f"cannot be built: {type(error).__name__}: {error}") from error
-        with env:
+        with closing(env):
             return GymSource(Codec(env).spaces, factory)

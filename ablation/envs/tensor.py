@@ -32,17 +32,13 @@ class TensorEnvs:
         # Asking whether anything was truncated is free on a CPU, but would make a GPU wait.
         none_cut = truncated.is_cpu and not truncated.any()
         cut_off = None if none_cut else self._dynamics.observe(reached).float()
-        return Step(
-            self._dynamics.observe(self.state).float(), rewards, terminated, truncated, finished, cut_off
-        )
+        return Step(self._dynamics.observe(self.state).float(), rewards, terminated, truncated, finished, cut_off)
 
     def close(self) -> None:
         pass
 
 
-def _start_states(
-    dynamics: Dynamics, generators: Generators, num_envs: int, device: torch.device
-) -> Iterator[Tensor]:
+def _start_states(dynamics: Dynamics, generators: Generators, num_envs: int, device: torch.device) -> Iterator[Tensor]:
     """A candidate `[variables, runs, envs]` for every step, so that no draw depends on who ended."""
     low, high = np.array(dynamics.start).T[..., None, None]
     while True:

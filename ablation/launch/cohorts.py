@@ -46,9 +46,7 @@ def assign(cohorts: Sequence[Cohort], devices: Sequence[str]) -> list[Task]:
     """On CPUs any free worker takes the next cohort. A GPU's share is one task, so that it keeps one process."""
     if devices[0] == "cpu":
         return [Task("cpu", [cohort]) for cohort in cohorts]
-    return [
-        Task(device, cohorts[index :: len(devices)]) for index, device in enumerate(devices[: len(cohorts)])
-    ]
+    return [Task(device, cohorts[index :: len(devices)]) for index, device in enumerate(devices[: len(cohorts)])]
 
 
 def _default_size(run: RunSpec, source: EnvSource, *, on_gpu: bool) -> int:

@@ -33,9 +33,7 @@ def estimate(cohorts: Sequence[Cohort], devices: Sequence[str]) -> Estimate:
     with ProcessPoolExecutor(max_workers=1) as executor:
         for alike in kinds.values():
             # The cohort with the most normalizers, so that the estimate errs on the long side.
-            heaviest = max(
-                alike, key=lambda cohort: sum(len(run.settings.normalizers) for run in cohort.runs)
-            )
+            heaviest = max(alike, key=lambda cohort: sum(len(run.settings.normalizers) for run in cohort.runs))
             seconds = executor.submit(_trial, heaviest, devices[0]).result()
             for cohort in alike:
                 loads[loads.index(min(loads))] += seconds * len(cohort.runs) / len(heaviest.runs)

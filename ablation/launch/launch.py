@@ -75,7 +75,8 @@ def train_missing(launch: Launch, observer: progress.Observer) -> None:
         workers = max(min(len(launch.devices), len(tasks)), 1)
         threads = max(joblib.cpu_count() // workers, 1)
         place = worker.Workplace(launch.root.absolute(), provenance(launch.grid.study.path.parent), threads)
-        jobs = [*_random_policy_jobs(launch), *(partial(worker.perform, task, place) for task in tasks)]
+        jobs = _random_policy_jobs(launch)
+        jobs += [partial(worker.perform, task, place) for task in tasks]
         if not jobs:
             return
         try:

@@ -128,9 +128,7 @@ class _Tally:
     def _rate(self, steps: int) -> float:
         now = time.monotonic()
         # Time before the first step is start-up, not training.
-        while len(self._history) > 1 and (
-            self._history[1][1] == 0 or self._history[1][0] < now - _RATE_WINDOW
-        ):
+        while len(self._history) > 1 and (self._history[1][1] == 0 or self._history[1][0] < now - _RATE_WINDOW):
             self._history.popleft()
         then, before = self._history[0]
         self._history.append((now, steps))

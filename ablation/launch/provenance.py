@@ -26,9 +26,7 @@ def _commit(folder: Path) -> str | None:
 
     def git(*arguments: str) -> str:
         command = ["git", "--no-optional-locks", *arguments]
-        return subprocess.run(
-            command, cwd=folder, capture_output=True, check=True, timeout=20
-        ).stdout.decode()
+        return subprocess.run(command, cwd=folder, capture_output=True, check=True, timeout=20).stdout.decode()
 
     try:
         return git("rev-parse", "HEAD").strip() + ("-dirty" if git("status", "--porcelain", "-uno") else "")

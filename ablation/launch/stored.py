@@ -33,9 +33,7 @@ def finished_runs(grid: Grid, root: Path) -> set[tuple[Any, ...]]:
             continue
         group: Group = (manifest["env"], manifest["algo"], manifest["arm"], manifest["point"])
         if folder != (proper := root / paths.run_folder(*group, manifest["seed"])):
-            raise InputError(
-                f"{folder} holds the run that belongs in {proper}; move it there, or out of {root}"
-            )
+            raise InputError(f"{folder} holds the run that belongs in {proper}; move it there, or out of {root}")
         stored = _settings(manifest, folder)
         if group in wanted:
             _require_same(stored.differences(wanted[group]), root, paths.group_folder(*group))
@@ -73,16 +71,12 @@ def _settings(manifest: manifests.Manifest, folder: Path) -> Settings:
         return Settings.model_validate(manifest["settings"])
     except ValidationError as error:
         key = ".".join(map(str, error.errors()[0]["loc"]))
-        raise InputError(
-            f"{folder / 'run.json'}: this version of ablate cannot use its setting {key}"
-        ) from None
+        raise InputError(f"{folder / 'run.json'}: this version of ablate cannot use its setting {key}") from None
 
 
 def _require_same(changes: dict[str, tuple[Any, Any]], root: Path, folder: object) -> None:
     if changes:
-        lines = "".join(
-            f"\n  {key}: {shown(old)} there, {shown(new)} now" for key, (old, new) in changes.items()
-        )
+        lines = "".join(f"\n  {key}: {shown(old)} there, {shown(new)} now" for key, (old, new) in changes.items())
         raise InputError(
             f"{root}/{folder} holds runs with other settings:{lines}\n"
             "Nothing was changed. Use another --out, restore the settings, or remove those runs. "

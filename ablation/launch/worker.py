@@ -38,9 +38,7 @@ class Workplace:
 
     def open(self, run: RunSpec, device: str) -> RunWriter:
         settings = {"settings": run.settings.model_dump(), "settings_hash": run.settings.digest()}
-        return RunWriter(
-            folder_of(self.root, run), run.identity | settings | self.provenance | {"device": device}
-        )
+        return RunWriter(folder_of(self.root, run), run.identity | settings | self.provenance | {"device": device})
 
 
 def perform(task: Task, place: Workplace) -> None:
@@ -61,9 +59,7 @@ def _train_isolated(
         return
     except Exception as error:
         if len(writers) == 1:
-            writers[0].finish(
-                "failed", reason=f"{type(error).__name__}: {error}", traceback=traceback.format_exc()
-            )
+            writers[0].finish("failed", reason=f"{type(error).__name__}: {error}", traceback=traceback.format_exc())
             return
     unfinished = [index for index, writer in enumerate(writers) if writer.status == "running"]
     middle = len(unfinished) // 2
@@ -110,11 +106,5 @@ def score_random_policy(env: str, source: EnvSource, protocol: dict[str, Any], r
         "mean": statistics.fmean(scores) if usable else None,
         "standard_error": statistics.stdev(scores) / math.sqrt(len(scores)) if usable else None,
     }
-    manifests.write(
-        root / paths.env_folder(env) / "random.json", {"env": env, **summary, "protocol": protocol}
-    )
-    return (
-        None
-        if usable
-        else f"The random policy has no score on {env}: its episodes never end, or are not finite."
-    )
+    manifests.write(root / paths.env_folder(env) / "random.json", {"env": env, **summary, "protocol": protocol})
+    return None if usable else f"The random policy has no score on {env}: its episodes never end, or are not finite."

@@ -65,9 +65,7 @@ class ActorCritic:
         samples = inputs.shape[1]
         features = self._torso(weights, "shared" if self._shared else "actor", inputs)
         outputs = _dense(weights, "actor.head", features)[:, :samples, : self.actions]
-        values = (
-            self._value_head(weights, features, samples) if self._shared else self.values(weights, inputs)
-        )
+        values = self._value_head(weights, features, samples) if self._shared else self.values(weights, inputs)
         if self.distribution is Categorical:
             return Categorical(outputs), values
         return Gaussian(outputs, weights["actor.log_std"][:, None, : self.actions]), values

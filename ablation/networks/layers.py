@@ -60,12 +60,10 @@ def dense(x: Tensor, weight: Tensor, bias: Tensor, activation: Activation = None
 
 def convolve_each(x: Tensor, kernels: Tensor, bias: Tensor, stride: int) -> Tensor:
     """`[runs, samples, height, width, in]` with `[runs, out, size, size, in]`, one run at a time."""
-    # Slices, not indices: autograd then copies nothing in a cohort of one.
-    runs = (
-        [(x, kernels, bias)] if len(x) == 1 else zip(x.split(1), kernels.split(1), bias.split(1), strict=True)
-    )
-    results = [convolve_grouped(*run, stride) for run in runs]
-    return results[0] if len(results) == 1 else torch.cat(results)
+    if len(x) == 1:  # splitting and joining would only copy
+        return convolve_grouped(x, kernels, bias, stride)
+    runs = zip(x.split(1), kernels.split(1), bias.split(1), strict=True)
+    return torch.cat([convolve_grouped(images, kernel, offset, stride) for images, kernel, offset in runs])
 
 
 def convolve_grouped(x: Tensor, kernels: Tensor, bias: Tensor, stride: int) -> Tensor:
@@ -74,4 +72,4 @@ def convolve_grouped(x: Tensor, kernels: Tensor, bias: Tensor, stride: int) -> T
     images = x.movedim(0, 3).flatten(3).permute(0, 3, 1, 2)
     weight = kernels.flatten(0, 1).permute(0, 3, 1, 2)
     result = functional.conv2d(images, weight, bias.flatten(), stride, groups=runs)
-    return result.permute(0, 2, 3, 1).unflatten(3, (runs, -1)).movedim(3, 0)
+    return torch.unflatten(result.permute(0, 2, 3, 1), 3, (runs, -1)).movedim(3, 0)

@@ -79,9 +79,7 @@ class Layout:
     def span(self, part: str) -> slice:
         """The columns of one part's parameters, which are adjacent: "shared", "actor" or "critic"."""
         inside = [index for index, name in enumerate(self.parameters) if name.startswith(f"{part}.")]
-        return (
-            slice(sum(self._sizes[: inside[0]]), sum(self._sizes[: inside[-1] + 1])) if inside else slice(0)
-        )
+        return slice(sum(self._sizes[: inside[0]]), sum(self._sizes[: inside[-1] + 1])) if inside else slice(0)
 
     def initial(self, seed: int) -> Tensor:
         """One run's starting parameters, `[size]`, made on the CPU so that they are the same on any device."""

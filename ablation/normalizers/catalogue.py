@@ -53,9 +53,7 @@ def options_of(normalizer: Normalizer) -> dict[str, JsonValue]:
 
 
 def _fields(kind: type) -> list[dataclasses.Field[object]]:
-    return (
-        [field for field in dataclasses.fields(kind) if field.init] if dataclasses.is_dataclass(kind) else []
-    )
+    return [field for field in dataclasses.fields(kind) if field.init] if dataclasses.is_dataclass(kind) else []
 
 
 def _find(site: str, name: str, base: Path) -> type[Normalizer]:

@@ -27,8 +27,7 @@ class _Stage:
         self.label, self.normalizer, self.members = link.label, link.normalizer, members
         self._index = None if len(members) == runs else torch.tensor(members, device=device)
         self.state = {
-            name: torch.stack([value] * len(members)).to(device)
-            for name, value in self.normalizer.init(spec).items()
+            name: torch.stack([value] * len(members)).to(device) for name, value in self.normalizer.init(spec).items()
         }
         # Sums of squares since they were last read: of the input, the output and their difference.
         self.squares = torch.zeros(len(members), 3, dtype=torch.float64, device=device)
@@ -115,9 +114,7 @@ class Chains:
         for stage in self._stages:
             if defines(stage.normalizer, "advantage_scale"):
 
-                def divide(
-                    state: State, x: Tensor, _: Context, normalizer: Normalizer = stage.normalizer
-                ) -> Tensor:
+                def divide(state: State, x: Tensor, _: Context, normalizer: Normalizer = stage.normalizer) -> Tensor:
                     scale = normalizer.advantage_scale(state)
                     return x if scale is None else x / scale
 

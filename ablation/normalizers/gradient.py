@@ -27,7 +27,7 @@ class ClipNorm(Normalizer):
         parts: dict[str, list[str]] = {}
         for name in x:
             parts.setdefault("" if self.joint else name.partition(".")[0], []).append(name)
-        clipped = {}
+        clipped: Gradients = {}
         for names in parts.values():
             norm = torch.stack([x[name].square().sum() for name in names]).sum().sqrt()
             factor = (self.max_norm / (norm + 1e-6)).clamp_max(1)

@@ -44,7 +44,7 @@ class ReturnBasedScaling(Normalizer):
 
 def _sigma(moments: State) -> Tensor:
     of_rewards, of_discounts, of_returns = moments["variance"]
-    return (of_rewards + of_discounts * (of_returns + moments["mean"][2].square())).sqrt()
+    return torch.sqrt(of_rewards + of_discounts * (of_returns + moments["mean"][2].square()))
 
 
 BUILT_IN: dict[str, type[Normalizer]] = {"rbs": ReturnBasedScaling}

@@ -45,9 +45,7 @@ def read(path: Path) -> Manifest:
     if not isinstance(manifest, dict) or not isinstance(manifest.get("format"), int):
         raise InputError(f"{path} was not written by ablate")
     if manifest["format"] > FORMAT:
-        raise InputError(
-            f"{path} is in format {manifest['format']}, newer than this ablate's {FORMAT}; upgrade"
-        )
+        raise InputError(f"{path} is in format {manifest['format']}, newer than this ablate's {FORMAT}; upgrade")
     if missing := [key for key in _REQUIRED[path.name] if key not in manifest]:
         raise InputError(f"{path} has no {missing[0]!r}; restore it, or move its folder away")
     return manifest

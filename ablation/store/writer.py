@@ -74,9 +74,7 @@ class RunWriter:
                     os.fsync(file.fileno())
             lines.clear()
 
-    def _write_manifest(
-        self, *, durable: bool, reason: str | None = None, traceback: str | None = None
-    ) -> None:
+    def _write_manifest(self, *, durable: bool, reason: str | None = None, traceback: str | None = None) -> None:
         seconds = round(time.monotonic() - self._started, 3)
         outcome = {"status": self.status, "steps": self.steps, "seconds": seconds, "reason": reason}
         manifest = self._manifest | outcome | ({"traceback": traceback} if traceback else {})

@@ -158,9 +158,7 @@ def _arms(value: object, sweep: Mapping[str, object]) -> dict[str, Arm]:
             raise InputError(f"{key}: {name} belongs above the first [table]")
         for setting in checked(Table, entry, key):
             if setting in Train.model_fields:
-                raise InputError(
-                    f"{key}: {setting} is a training setting; write train = {{ {setting} = ... }}"
-                )
+                raise InputError(f"{key}: {setting} is a training setting; write train = {{ {setting} = ... }}")
         table = checked_table(entry, [*SITES, "train"], key)
         train = _train(table.get("train", {}), f"{key}.train")
         if swept := sorted(train.keys() & sweep.keys()):

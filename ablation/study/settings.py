@@ -103,8 +103,7 @@ _PIXELS: Table = {"num_envs": 16, "network": "small-cnn", "shared": True}
 _DEFAULTS: dict[tuple[str, bool], Table] = {
     ("ppo", False): {},
     ("ppo", True): _PIXELS | {"rollout": 64, "epochs": 3, "lr": 5e-4},
-    ("a2c", False): _A2C
-    | {"num_envs": 8, "gae_lambda": 1.0, "optimizer": "rmsprop", "lr": 7e-4, "entropy_coef": 0.0},
+    ("a2c", False): _A2C | {"num_envs": 8, "gae_lambda": 1.0, "optimizer": "rmsprop", "lr": 7e-4, "entropy_coef": 0.0},
     ("a2c", True): _A2C | _PIXELS,
 }
 _HIDDEN = {"mlp": [64, 64], "small-cnn": [256], "nature-cnn": [512]}
@@ -119,7 +118,6 @@ def resolve_train(algo: str, given: Table, *, pixels: bool) -> Train:
     train = Train(**values)
     if train.minibatches > train.batch:
         raise InputError(
-            f"train.minibatches is {train.minibatches}, but a rollout has only {train.batch} steps "
-            "(num_envs x rollout)"
+            f"train.minibatches is {train.minibatches}, but a rollout has only {train.batch} steps (num_envs x rollout)"
         )
     return train

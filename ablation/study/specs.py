@@ -67,9 +67,7 @@ def expand(study: Study, resolve: Resolver) -> list[RunSpec]:
 def select(runs: Sequence[RunSpec], only: Mapping[str, object]) -> list[RunSpec]:
     """The runs that have, for each key of `only`, its value or one of its values."""
     wanted = {
-        key: [
-            str(value) for value in (values if isinstance(values, list | tuple | set | range) else [values])
-        ]
+        key: [str(value) for value in (values if isinstance(values, list | tuple | set | range) else [values])]
         for key, values in only.items()
     }
     with about("--only"):

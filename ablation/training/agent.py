@@ -45,21 +45,15 @@ class Agent:
         layout = self.network.layout
 
         seeds = {run.seed for run in runs}
-        starts = {
-            seed: layout.initial(int(generator(seed, Stream.WEIGHTS).integers(2**63))) for seed in seeds
-        }
+        starts = {seed: layout.initial(int(generator(seed, Stream.WEIGHTS).integers(2**63))) for seed in seeds}
         self.parameters = torch.stack([starts[run.seed] for run in runs]).to(device)
         # Autograd's leaves share the flat buffer's memory, so that one optimizer pass moves them all.
-        self.weights = {
-            name: view.detach().requires_grad_() for name, view in layout.stored(self.parameters).items()
-        }
+        self.weights = {name: view.detach().requires_grad_() for name, view in layout.stored(self.parameters).items()}
         self.named_parameters = layout.named(self.parameters)
         self.optimizer = OPTIMIZERS[train.optimizer](self.parameters, train.optimizer_eps)
 
         shapes = {name: parameter.shape for name, parameter in layout.parameters.items()}
-        spec = Spec(
-            observation_shape=spaces.observation_shape, num_envs=train.num_envs, parameter_shapes=shapes
-        )
+        spec = Spec(observation_shape=spaces.observation_shape, num_envs=train.num_envs, parameter_shapes=shapes)
         self.sites = Sites(runs, spec, layout, device)
         self.known = {"gamma": self.hyperparameters.gamma}  # what a normalizer's context has at every site
         self._pixels = spaces.pixels

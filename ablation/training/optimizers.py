@@ -4,11 +4,13 @@ import torch
 from torch import Tensor
 
 # Far below any eps. It keeps dead units' averages off zero, whose square root takes MKL four times as long.
-_TINY = torch.tensor(1e-37)
+_TINY = 1e-37
 
 
 def _average_squares(average: Tensor, gradient: Tensor, decay: float) -> None:
-    torch.add(_TINY, average, alpha=decay, out=average).addcmul_(gradient, gradient, value=1 - decay)
+    torch.add(average.new_full((), _TINY), average, alpha=decay, out=average).addcmul_(
+        gradient, gradient, value=1 - decay
+    )
 
 
 class Adam:

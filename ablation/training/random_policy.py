@@ -59,6 +59,4 @@ def _uniform(spaces: Spaces, stream: np.random.Generator, count: int) -> np.ndar
     bounds, shape = np.array(spaces.bounds), (count, spaces.actions)
     bounded = np.isfinite(bounds).all(0)
     low, high = np.where(bounded, bounds, 0)
-    return np.where(bounded, stream.uniform(low, high, shape), stream.standard_normal(shape)).astype(
-        np.float32
-    )
+    return np.where(bounded, stream.uniform(low, high, shape), stream.standard_normal(shape)).astype(np.float32)

@@ -47,9 +47,7 @@ class Recorder:
         self._updates += 1
         if self._row_of(self._updates) == self._row_of(self._updates - 1):
             return
-        rows = [
-            dict(zip(STATISTICS, means, strict=True)) for means in (self._sums / self._unwritten).tolist()
-        ]
+        rows = [dict(zip(STATISTICS, means, strict=True)) for means in (self._sums / self._unwritten).tolist()]
         for chains in self._agent.sites:
             for run, column, value in chains.effects():
                 rows[run][column] = value

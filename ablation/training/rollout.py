@@ -50,6 +50,4 @@ def collect(agent: Agent, envs: Envs, observations: Tensor, noise: Tensor) -> tu
     columns = [torch.stack(column, 1) for column in zip(*rows, strict=True)]
     rollout = Rollout._make([*columns, torch.stack(cut_values, 1)])
     following = torch.cat([rollout.values[:, 1:], value_of(observations)[:, None]], 1)
-    return rollout._replace(
-        next_values=torch.where(rollout.truncated, rollout.next_values, following)
-    ), observations
+    return rollout._replace(next_values=torch.where(rollout.truncated, rollout.next_values, following)), observations

@@ -45,14 +45,10 @@ def _links(run: RunSpec, layout: Layout) -> dict[str, list[Link]]:
         for use in chain:
             normalizer = build(site, use, run.base)
             if site == "gradient":
-                normalizer = (_ByNameWithState if defines(normalizer, "update") else _ByName)(
-                    normalizer, layout
-                )
+                normalizer = (_ByNameWithState if defines(normalizer, "update") else _ByName)(normalizer, layout)
             label = f"{site}.{use.use.rpartition(':')[2]}"
             seen[label] += 1
-            links.setdefault(site, []).append(
-                Link(label if seen[label] == 1 else f"{label}#{seen[label]}", normalizer)
-            )
+            links.setdefault(site, []).append(Link(label if seen[label] == 1 else f"{label}#{seen[label]}", normalizer))
     return links
 
 

@@ -57,9 +57,7 @@ def prepare(agent: Agent, rollout: Rollout) -> tuple[Batch, Known, Tensor]:
     next_values = sites.returns.invert(rollout.next_values, known)
     ends = rollout.terminated | rollout.truncated
     terminal = rollout.terminated if agent.train.bootstrap_truncation else ends
-    advantages = generalized_advantages(
-        rewards, values, next_values, terminal, ends, rates.gamma, rates.gae_lambda
-    )
+    advantages = generalized_advantages(rewards, values, next_values, terminal, ends, rates.gamma, rates.gae_lambda)
     known["returns"] = returns = advantages + values
     spread = _variance(returns)
     explained_variance = torch.where(spread > 0, 1 - _variance(advantages) / spread, 0)
@@ -84,9 +82,7 @@ def _minibatches(batch: Batch, orders: Tensor | None, agent: Agent) -> Iterator[
     starts = torch.arange(runs, device=orders.device)[:, None] * samples
     for order in orders:
         for rows in (order + starts).tensor_split(agent.train.minibatches, 1):
-            yield Batch._make(
-                x.flatten(0, 1).index_select(0, rows.flatten()).unflatten(0, rows.shape) for x in batch
-            )
+            yield Batch._make(x.flatten(0, 1).index_select(0, rows.flatten()).unflatten(0, rows.shape) for x in batch)
 
 
 def _optimize(agent: Agent, batch: Batch, known: Known) -> Tensor:
@@ -105,9 +101,7 @@ def _optimize(agent: Agent, batch: Batch, known: Known) -> Tensor:
 
     with torch.no_grad():
         gradient = torch.cat([piece.flatten(1) for piece in gradients], 1)
-        shared, actor, critic = (
-            torch.linalg.vector_norm(gradient[:, span], dim=1) for span in agent.network.spans
-        )
+        shared, actor, critic = (torch.linalg.vector_norm(gradient[:, span], dim=1) for span in agent.network.spans)
         norm = (shared.square() + actor.square() + critic.square()).sqrt()
         gradient = sites.gradient.update_and_apply(gradient, agent.known | {"parameters": agent.parameters})
         agent.optimizer.step(gradient, rates.lr)

@@ -1,0 +1,148 @@
+"""Reports on folders made by hand, where every number is known."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import analysis
+from analysis import figures
+from analysis.reader import read_results
+from analysis.scores import score_all
+from tests.studies import ROOT, files
+
+SAMPLE = ROOT / "tests" / "data" / "format-1"
+KEY = {"format": 1, "env": "Toy-v0", "algo": "ppo", "point": ""}
+
+
+def store(arms, random=2.0, planned=()):
+    """`arms` maps a name to its runs, each a list of (step, return), or a dict that also changes the manifest."""
+    groups = []
+    for index, (arm, runs) in enumerate(arms.items()):
+        groups.append(KEY | {"arm": arm, "seeds": [*range(len(runs)), *planned]})
+        for seed, run in enumerate(runs):
+            run = dict(run) if isinstance(run, dict) else {"episodes": run}
+            folder = Path(f"out/toy/ppo/{index}/seed-{seed}")
+            folder.mkdir(parents=True)
+            rows = "".join(f"{step},{score},1\n" for step, score in run.pop("episodes"))
+            (folder / "episodes.csv").write_text(f"step,return,length\n{rows}")
+            (folder / "updates.csv").write_text("step,loss,policy_loss,value_loss\n500,1,-1,2\n1000,3,1,400\n")
+            manifest = KEY | {"arm": arm, "seed": seed, "status": "done", "steps": 1000, "settings": {"steps": 1000}}
+            (folder / "run.json").write_text(json.dumps(manifest | run))
+    Path("out/study.json").write_text(json.dumps(KEY | {"name": "toy", "baseline": next(iter(arms)), "groups": groups}))
+    Path("out/toy/random.json").write_text(json.dumps(KEY | {"mean": random}))
+
+
+def flat(*scores):
+    return [[(1000, score)] for score in scores]
+
+
+def means():
+    return analysis.summary("out").set_index("metric")["mean"].to_dict()
+
+
+def test_final_is_the_last_tenth_and_auc_weighs_steps_not_episodes():
+    store({"a": [[*[(step, 10) for step in range(1, 501)], (510, 30), (900, 30), (901, 40), (1000, 60)]]})
+    assert means() == pytest.approx({"final": 50, "auc": (25 * 10 + 20 * 30 + 4 * 40 + 60) / 50})
+
+
+def test_final_falls_back_on_the_last_episode():
+    store({"a": [[(100, 1), (200, 7)]]})
+    assert means()["final"] == 7
+
+
+def test_a_diverged_run_counts_as_the_random_policy_from_then_on():
+    store({"a": [{"episodes": [(10, 100), (505, "nan")], "status": "diverged", "steps": 510}]})
+    assert means() == {"final": 2, "auc": 51}
+    assert analysis.summary("out")["diverged"].tolist() == [1, 1]
+
+
+def test_verdicts_pairing_and_correction():
+    base = np.array([0.0, 100, 200, 300])
+    shifts = {"up": [5, 6, 5, 6], "down": [-5, -6, -5, -6], "marginal": [1, 2, 3, 4], "same": [0] * 4}
+    store({"none": flat(*base), **{arm: flat(*base + shift) for arm, shift in shifts.items()}, "short": flat(1, 2, 4)})
+    table = analysis.comparisons("out").query("metric == 'final'").set_index("arm")
+    assert table["verdict"].tolist() == ["better", "worse", "undecided", "undecided", "undecided"]
+    assert table["test"].tolist() == ["paired"] * 4 + ["welch"]
+    assert table["difference"]["up"] == 5.5
+    assert table["p"]["marginal"] < 0.05 < table["p_adjusted"]["marginal"] == pytest.approx(3 * table["p"]["marginal"])
+    assert table["seeds_needed"].notna().tolist() == [False, False, True, False, True]
+    assert analysis.comparisons("out", baseline="up").set_index("arm")["difference"]["none"].tolist() == [-5.5] * 2
+
+
+def test_unfinished_runs_are_named_and_never_mixed_in():
+    store({"a": [*flat(1, 3), {"episodes": [(10, 99)], "status": "running"}, []]}, planned=[7, 8])
+    row = analysis.report("out").iloc[0]
+    assert (row["n"], row["mean"], row["unfinished"]) == (2, 2, 3)
+    page = Path("out/report/index.html").read_text()
+    for what, seeds in {"still running or interrupted": "2", "not started": "7-8", "no episode ended": "3"}.items():
+        assert f"Left out, {what}: Toy-v0, PPO; arm a; seed {seeds}" in page
+
+
+def test_the_figure_shows_the_mean_the_interval_and_the_random_policy():
+    store({"a": [[(10, 1), (510, 11)], [(11, 3), (511, 13)]]})
+    [(family, arms)] = score_all(read_results(Path("out"))).items()
+    [axes] = figures.returns_figure(family, arms, figures.arm_styles(["a"], "a"), random=2.5).axes
+    curve, random = axes.lines
+    assert curve.get_ydata().tolist() == [2] * 25 + [12] * 25
+    assert list(random.get_ydata()) == [2.5, 2.5]
+    band = axes.collections[0].get_paths()[0].vertices[:, 1]
+    assert (band.min(), band.max()) == pytest.approx((2 - 12.706, 12 + 12.706), abs=1e-3)
+
+
+def test_names_stay_text_and_the_same_results_give_the_same_files():
+    store({"<b>&": flat(1, 2), r"$\oops$": flat(2, 4), "_hidden": flat(5, 5)})
+    analysis.report("out")
+    analysis.report("out", out="again")
+    assert files("again") == files("out/report")
+    assert sorted(files("again/figures")) == [
+        f"{a}-Toy-v0-ppo.{b}" for a in ("losses", "returns") for b in ("pdf", "png")
+    ]
+    assert "<td>&lt;b&gt;&amp;</td>" in Path("again/index.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("episodes.csv", "", "cannot be read"),
+        ("episodes.csv", "step,return,length\n1000,5,1", "cut off"),
+        ("episodes.csv", "step,return,length\n1000,5\n", "missing or not whole"),
+        ("episodes.csv", "step,return,length\n1000,,1\n", "lacks a return"),
+        ("episodes.csv", "step,return,length\n1000,5,5,1\n", "more values in a row"),
+        ("episodes.csv", "step,return,length\n1000,five,1\n", "cannot be read"),
+        ("episodes.csv", "step;return;length\n1000;5;1\n", "has no column 'step'"),
+        ("run.json", '{"format": 2}', "needs a newer ablate"),
+        ("run.json", '{"format": 1}', "has no 'env'"),
+    ],
+)
+def test_damaged_files_are_refused(name, content, message):
+    store({"a": flat(1, 2)})
+    Path("out/toy/ppo/0/seed-1", name).write_text(content)
+    with pytest.raises(analysis.InputError, match=message):
+        analysis.report("out")
+    assert not Path("out/report").exists()
+
+
+def test_copied_runs_unequal_budgets_and_a_wrong_baseline_are_refused():
+    store({"none": [*flat(1), {"episodes": [], "settings": {"steps": 50}}]})
+    with pytest.raises(analysis.InputError, match="did you mean 'none'"):
+        analysis.report("out", baseline="non")
+    with pytest.raises(analysis.InputError, match="mixes runs of 50 and 1,000 steps"):
+        analysis.report("out")
+    shutil.copytree("out/toy/ppo/0", "out/toy/ppo/copy")
+    with pytest.raises(analysis.InputError, match="hold the same run"):
+        analysis.report("out")
+
+
+def test_format_1_keeps_opening():
+    episodes = analysis.load(SAMPLE / "results")
+    stored = pd.concat(map(pd.read_csv, SAMPLE.rglob("episodes.csv")))
+    assert (len(episodes), episodes["return"].sum()) == (len(stored), stored["return"].sum())
+
+    final = analysis.report(SAMPLE / "results", out="report").query("metric == 'final'").set_index("arm")
+    late = episodes.query("arm == 'none' and step > 1800").groupby("seed")["return"].mean()
+    assert final["mean"]["none"] == pytest.approx(late.mean())
+    assert final[["point", "n", "diverged"]].to_numpy().tolist() == [["gamma=0.98", 2, count] for count in (0, 0, 2)]

@@ -1,0 +1,145 @@
+"""Each built-in, for one run, against a figure worked out elsewhere."""
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+
+from ablation import Context, Spec
+from ablation.normalizers import advantage, gradient, observation, returns, reward, td
+from ablation.normalizers.moments import merge, running_moments
+
+SPEC = Spec(observation_shape=(2,), num_envs=1, parameter_shapes={})
+NOTHING = Context()
+
+
+def floats(values):
+    return torch.tensor(values, dtype=torch.float32)
+
+
+def episode(rewards, terminated, truncated, returns):
+    columns = {"rewards": rewards, "terminated": terminated, "truncated": truncated, "returns": returns}
+    return Context(gamma=torch.tensor(0.9), **{name: torch.tensor(x)[:, None] for name, x in columns.items()})
+
+
+def test_moments_are_per_feature():
+    assert merge(running_moments((2,)), floats([[0, 10], [2, 30]]))["mean"].tolist() == pytest.approx([1, 20], rel=1e-4)
+
+
+def test_the_same_batch_merged_twice_keeps_its_variance():
+    moments = merge(merge(running_moments(), floats([0, 2])), floats([0, 2]))
+    assert moments["variance"] == pytest.approx(1, rel=1e-4)
+
+
+@given(
+    st.lists(arrays(np.float32, st.integers(1, 6), elements={"allow_nan": False, "allow_infinity": False}), min_size=1)
+)
+def test_merged_moments_are_those_of_all_the_data(batches):
+    moments = running_moments(count=0)
+    for batch in batches:
+        moments = merge(moments, torch.tensor(batch))
+    data = np.concatenate(batches).astype(float)
+    size = np.abs(data).max()
+    assert moments["mean"].item() == pytest.approx(data.mean(), abs=1e-12 * size)
+    assert moments["variance"].item() == pytest.approx(data.var(), rel=1e-9, abs=1e-24 * size**2)
+
+
+def test_observation_running_matches_sb3():
+    from stable_baselines3.common.running_mean_std import RunningMeanStd
+
+    ours, theirs = observation.Running(), RunningMeanStd(shape=(2,))
+    state = ours.init(SPEC)
+    for batch in np.random.default_rng(0).normal([5, -100], [0.1, 30], (4, 7, 2)).astype(np.float32):
+        state = ours.update(state, floats(batch), NOTHING)
+        theirs.update(batch.astype(float))
+    probe = np.array([[5.1, -50], [100, -1e6]])
+    expected = np.clip((probe - theirs.mean) / np.sqrt(theirs.var + 1e-8), -10, 10)
+    np.testing.assert_allclose(ours.apply(state, floats(probe), NOTHING), expected, atol=1e-5)
+    assert expected[1].tolist() == [10, -10]
+
+
+def test_observation_batch_uses_one_mean_and_std_from_the_last_batch_alone():
+    normalizer = observation.Batch()
+    state = normalizer.update(normalizer.init(SPEC), floats([[100, 300]]), NOTHING)
+    state = normalizer.update(state, floats([[1, 5], [1, 5]]), NOTHING)
+    assert normalizer.apply(state, floats([[3, 7]]), NOTHING).tolist() == [[0, 2]]
+
+
+def test_return_scale_clears_its_sum_at_both_kinds_of_end():
+    normalizer, results = reward.ReturnScale(), []
+    state = whole = normalizer.init(SPEC)
+    for step in range(1, 7):
+        context = episode([float(step)], [step == 3], [step == 5], [0])
+        state = normalizer.update(state, context.rewards, context)
+        results.append(normalizer.apply(state, context.rewards, context).item())
+    assert results == pytest.approx([10, 2.1050, 1.5858, 2.3848, 1.9441, 2.4790], abs=1e-4)
+
+    steps = np.arange(1.0, 7)
+    context = episode(steps, steps == 3, steps == 5, steps)
+    torch.testing.assert_close(normalizer.update(whole, context.rewards, context), state)
+
+
+@pytest.mark.parametrize(
+    ("normalizer", "x", "expected"),
+    [
+        (reward.Sign(), [-3, 0, 0.2, np.nan], [-1, 0, 1, np.nan]),
+        (reward.Clip(2), [-3, 1, 5], [-2, 1, 2]),
+        (reward.Batch(), [[1, 1], [5, 5]], [[-1, -1], [1, 1]]),
+        (reward.Batch(), [[0.1] * 7], [[0] * 7]),
+        (advantage.Batch(), [0, 4], [-1, 1]),
+        (advantage.Minibatch(ddof=1), [0, 2, 4], [-1, 0, 1]),
+        (advantage.Batch(ddof=1), [3], [0]),
+    ],
+)
+def test_stateless(normalizer, x, expected):
+    np.testing.assert_allclose(normalizer.apply({}, floats(x), NOTHING), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize(("center", "expected"), [(True, [-1, 1]), (False, [4, 6])])
+def test_return_batch_and_its_inverse(center, expected):
+    normalizer, x = returns.Batch(center), floats([8, 12])
+    state = normalizer.update(normalizer.init(SPEC), x, NOTHING)
+    assert normalizer.apply(state, x, NOTHING).tolist() == pytest.approx(expected)
+    assert normalizer.invert(state, floats(expected), NOTHING).tolist() == pytest.approx([8, 12])
+
+
+def rbs_scale(*contexts, **options):
+    normalizer = td.ReturnBasedScaling(**options)
+    state = normalizer.init(SPEC)
+    for context in contexts:
+        state = normalizer.update(state, context.rewards.flatten(), context)
+    return 1 / normalizer.apply(state, torch.ones(()), NOTHING).item()
+
+
+LAST, NEVER = [False, False, False, True], [False] * 4
+REWARDS, RETURNS = np.array([0.0, 1, 0, 2]), np.array([2.358, 2.62, 1.8, 2])
+
+
+def test_rbs_worked_example():
+    assert rbs_scale(episode(REWARDS, LAST, NEVER, RETURNS)) == pytest.approx(1.197555, abs=1e-6)
+    assert rbs_scale(episode(1e3 * REWARDS, LAST, NEVER, 1e3 * RETURNS)) == pytest.approx(1197.555, abs=1e-3)
+
+
+def test_rbs_counts_truncation_unless_told_not_to():
+    context = episode(REWARDS, NEVER, LAST, RETURNS)
+    assert rbs_scale(context) == pytest.approx(1.197555, abs=1e-6)
+    assert rbs_scale(context, truncation_ends=False) == pytest.approx(REWARDS.std())
+
+
+def test_rbs_takes_the_largest_of_history_batch_and_floor():
+    quiet, loud = episode(0 * REWARDS, NEVER, NEVER, RETURNS), episode(REWARDS, NEVER, NEVER, RETURNS)
+    assert rbs_scale(quiet) == pytest.approx(0.01)
+    assert rbs_scale(quiet, loud) == pytest.approx(REWARDS.std())
+    assert rbs_scale(loud, quiet) == pytest.approx(np.std([*REWARDS, 0, 0, 0, 0]))
+
+
+@pytest.mark.parametrize(
+    ("options", "factors"),
+    [({}, (0.1, 0.1)), ({"max_norm": 10}, (1, 1)), ({"max_norm": 3.5, "joint": False}, (1, 3.5 / 4))],
+)
+def test_clip_norm(options, factors):
+    x = {"actor.weight": floats([[1, 2]]), "actor.bias": floats([2]), "critic.bias": floats([4])}
+    expected = {name: value * factors[name.startswith("critic")] for name, value in x.items()}
+    torch.testing.assert_close(gradient.ClipNorm(**options).apply({}, x, NOTHING), expected)

@@ -1,0 +1,184 @@
+"""Environments and normalizers as a user would write them."""
+
+import os
+import signal
+from dataclasses import dataclass
+
+import gymnasium
+import numpy as np
+import torch
+from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete
+
+from ablation import Normalizer
+
+
+class Toy(gymnasium.Env):
+    """Random observations, and a reward that depends on the action. It ends by chance."""
+
+    def __init__(self, observation_space, action_space, end=0.1):
+        self.observation_space, self.action_space, self.end = observation_space, action_space, end
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        if seed is not None:
+            self.observation_space.seed(seed)
+        return self.observation_space.sample(), {}
+
+    def step(self, action):
+        assert self.action_space.contains(action), action
+        return (
+            self.observation_space.sample(),
+            1.5 + float(np.sum(action)),
+            self.np_random.random() < self.end,
+            False,
+            {},
+        )
+
+
+def limited(env, steps=7):
+    return gymnasium.wrappers.TimeLimit(env, steps)
+
+
+def short_cartpole():
+    return gymnasium.make("CartPole-v1", max_episode_steps=14)
+
+
+def short_pendulum():
+    return gymnasium.make("Pendulum-v1", max_episode_steps=4)
+
+
+def pixels():
+    return limited(Toy(Box(0, 255, (44, 44, 3), np.uint8), Discrete(3)))
+
+
+def odd_shapes():
+    return limited(Toy(Box(-1, 1, (17,)), Box(-1, 2, (3,))))
+
+
+def offsets():
+    return limited(Toy(Discrete(5, start=10), Discrete(3, start=-1)))
+
+
+def one_feature():
+    return limited(Toy(Box(-1, 1, (1,)), Box(-1, 1, (1,))))
+
+
+def dict_observations():
+    return Toy(Dict({"x": Discrete(2)}), Discrete(2))
+
+
+def multi_actions():
+    return Toy(Discrete(2), MultiDiscrete([2, 2]))
+
+
+def endless():
+    return Toy(Discrete(2), Discrete(2), end=0)
+
+
+def huge_rewards():
+    return gymnasium.wrappers.TransformReward(short_cartpole(), lambda reward: reward * 1000.125)
+
+
+@dataclass(frozen=True)
+class RmsReward(Normalizer):
+    site = "reward"
+    rate: float = 0.01
+
+    def init(self, spec):
+        return {"square": torch.ones(())}
+
+    def update(self, state, x, context):
+        return {"square": state["square"].lerp(x.square().mean(), self.rate)}
+
+    def apply(self, state, x, context):
+        return x / state["square"].sqrt().clamp_min(1e-2)
+
+
+@dataclass(frozen=True)
+class Poison(Normalizer):
+    """Turns the rewards into NaN from a given rollout on."""
+
+    site = "reward"
+    rollout: int = 5
+
+    def init(self, spec):
+        return {"calls": torch.zeros(())}
+
+    def update(self, state, x, context):
+        return {"calls": state["calls"] + 1}
+
+    def apply(self, state, x, context):
+        return torch.where(state["calls"] >= self.rollout, torch.nan, x)
+
+
+class Raises(Normalizer):
+    site = "advantage"
+
+    def apply(self, state, x, context):
+        raise RuntimeError("planted fault")
+
+
+class KillsItsProcess(Normalizer):
+    site = "advantage"
+
+    def apply(self, state, x, context):
+        os.kill(os.getpid(), signal.SIGKILL)
+
+
+class NoInverse(Normalizer):
+    site = "return"
+
+    def apply(self, state, x, context):
+        return x
+
+
+class Doubling(NoInverse):
+    """Doubles its scale at every rollout, and keeps the critic's predictions as they were."""
+
+    def init(self, spec):
+        return {"scale": torch.ones(())}
+
+    def update(self, state, x, context):
+        return {"scale": 2 * state["scale"]}
+
+    def apply(self, state, x, context):
+        return x / state["scale"]
+
+    def invert(self, state, x, context):
+        return x * state["scale"]
+
+    def rescale_head(self, old, new, weight, bias):
+        return weight * old["scale"] / new["scale"], bias * old["scale"] / new["scale"]
+
+    def advantage_scale(self, state):
+        return state["scale"]
+
+
+class RemembersInputs(Normalizer):
+    """Shifts the observations by the number of updates so far, and keeps how many samples it has seen."""
+
+    site = "observation"
+
+    def init(self, spec):
+        return {"updates": torch.zeros(()), "samples": torch.zeros(())}
+
+    def update(self, state, x, context):
+        return {"updates": state["updates"] + 1, "samples": state["samples"] + len(x)}
+
+    def apply(self, state, x, context):
+        return x + state["updates"]
+
+
+class WeightDecay(Normalizer):
+    """Replaces each gradient by its parameter, and counts the optimizer's steps."""
+
+    site = "gradient"
+
+    def init(self, spec):
+        return {"steps": torch.zeros(()), "last": torch.zeros(spec.parameter_shapes["actor.head.weight"])}
+
+    def update(self, state, x, context):
+        return {"steps": state["steps"] + 1, "last": x["actor.head.weight"]}
+
+    def apply(self, state, x, context):
+        return dict(context.parameters)

@@ -1,0 +1,61 @@
+"""Study files and cohorts for the tests. Every test runs in a scratch folder of its own."""
+
+import json
+from pathlib import Path
+
+import torch
+
+from ablation.launch.launch import prepare
+from ablation.normalizers.catalogue import BUILT_IN
+from ablation.training.agent import Agent
+
+ROOT = Path(__file__).parents[1]
+PLUGINS = (ROOT / "tests" / "plugins.py").as_posix()
+CPU = torch.device("cpu")
+
+EVERY_SITE = {
+    "observation": "running",
+    "reward": "return-scale",
+    "return": "batch",
+    "td": "rbs",
+    "advantage": ["batch", "minibatch"],
+    "gradient": "clip-norm",
+}
+EVERY_NORMALIZER = {
+    "none": {},
+    **{f"{site}-{name}": {site: name} for site, names in BUILT_IN.items() for name in names},
+    "all": EVERY_SITE,
+}
+
+
+def toml(value):
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{json.dumps(key)} = {toml(each)}" for key, each in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ", ".join(map(toml, value)) + "]"
+    return json.dumps(value, ensure_ascii=False)
+
+
+def write_study(name="study.toml", **keys):
+    keys = {"envs": ["CartPole-v1"], "algos": ["a2c"], "seeds": 2, "steps": 400} | keys
+    path = Path(name)
+    path.write_text("".join(f"{key} = {toml(value)}\n" for key, value in keys.items()), encoding="utf-8")
+    return path
+
+
+def make_agent(device=CPU, **keys):
+    """The agent for all the runs of a one-environment study, with the runs and their environment."""
+    grid = prepare(write_study(**keys), device="cpu").grid
+    [source] = grid.envs.values()
+    return Agent(grid.runs, source.spaces, torch.device(device)), grid.runs, source
+
+
+def files(folder, *names):
+    """The content of every file under `folder`, or of those with these names, by relative path."""
+    paths = [path for path in Path(folder).rglob("*") if path.is_file() and (not names or path.name in names)]
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
+
+
+def learned(folder):
+    """The files that depend on nothing but a run's settings and seed."""
+    return files(folder, "episodes.csv", "updates.csv", "agent.safetensors")

@@ -1,0 +1,72 @@
+"""What a user gets: the wheel, the documents and the benchmark."""
+
+import os
+import re
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+from hatchling.builders.wheel import WheelBuilder
+
+import ablation
+from ablation.normalizers.catalogue import BUILT_IN, options_of
+from ablation.study.settings import Atari, Train
+from benchmarks import speed
+from tests.studies import ROOT, write_study
+
+
+def examples(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text("utf-8"), re.MULTILINE | re.DOTALL)
+
+
+def test_the_wheel_runs_the_quickstart_outside_the_checkout(tmp_path):
+    [wheel] = WheelBuilder(str(ROOT)).build(directory=str(tmp_path), versions=["standard"])
+    with zipfile.ZipFile(wheel) as archive:
+        archive.extractall("site")
+    program = (
+        "import ablation, analysis; from ablation.cli import app; print(ablation.__file__, analysis.__file__); "
+        "app(['init'], standalone_mode=False); app('run quickstart --seeds 2 --steps 512 --jobs 1 --only algo=ppo'.split())"
+    )
+    environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
+    output = subprocess.check_output([sys.executable, "-c", program], env=environment, text=True)
+    assert output.count(str(tmp_path / "site")) == 2
+    assert Path("site/ablation/experiments/quickstart.toml").is_file()
+    assert Path("results/quickstart/report/index.html").is_file()
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/studies.md"])
+def test_the_documented_study_files_are_valid(page):
+    Path("mine.py").write_text(examples("docs/normalizers.md", "python")[0])
+    Path("study.toml").write_text(examples(page, "toml")[0])
+    assert len(ablation.plan("study.toml")) > 1
+
+
+def test_the_documented_plug_in_trains():
+    Path("mine.py").write_text(examples("docs/normalizers.md", "python")[0])
+    study = write_study(arms={"mine": {"reward": {"use": "mine.py:RmsReward", "rate": 0.1}}})
+    assert ablation.run(study, jobs=1, report=False)["status"].eq("done").all()
+
+
+def test_the_documented_python_calls_work():
+    write_study(arms={"none": {}, "rbs": {"td": "rbs"}})
+    names = {}
+    exec(examples("docs/commands.md", "python")[0], names)
+    assert names["verdicts"]["arm"].tolist() == ["rbs", "rbs"]
+
+
+def test_every_setting_and_normalizer_is_documented():
+    studies, normalizers = ((ROOT / "docs" / page).read_text("utf-8") for page in ("studies.md", "normalizers.md"))
+    assert [key for key in [*Train.model_fields, *Atari.model_fields] if f"`{key}`" not in studies] == []
+    for site, kinds in BUILT_IN.items():
+        for name, kind in kinds.items():
+            row = re.search(rf"^\| {site} \| `{name}` .*", normalizers, re.MULTILINE)
+            assert all(f"`{option} = " in row[0] for option in options_of(kind())), name
+
+
+@pytest.mark.parametrize("side", [speed.ours, speed.theirs])
+def test_both_sides_of_the_benchmark_train_and_log(side, tmp_path, numerics):
+    assert side(speed.Case("tiny", "CartPole-v1", "ppo", "mlp", runs=2, steps=1024, target=1), tmp_path) > 0
+    logs = [path for path in tmp_path.rglob("*.csv") if len(path.read_text().splitlines()) > 1]
+    assert len(logs) >= 4

@@ -1,0 +1,89 @@
+"""The meta device has shapes but no values, so code that runs on it never makes a GPU wait for the host."""
+
+import numpy as np
+import pytest
+import torch
+
+import ablation
+from ablation.envs.classic import CLASSIC
+from ablation.training.noise import Noise
+from ablation.training.rollout import Rollout, collect, policy_step
+from ablation.training.update import STATISTICS, update
+from tests.studies import EVERY_NORMALIZER, EVERY_SITE, PLUGINS, files, learned, make_agent, write_study
+
+needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+SMALL = {"num_envs": 2, "rollout": 3, "epochs": 1, "ppo": {"minibatches": 2}}
+
+
+def one_update(device, **keys):
+    agent, runs, source = make_agent(device, **keys)
+    noise = Noise([run.seed for run in runs], agent)
+    envs = source.build([np.random.default_rng(run.seed) for run in runs], agent.train.num_envs, torch.device(device))
+    rollout, _ = collect(agent, envs, envs.reset(), noise.for_actions(agent.train.rollout))
+    return agent, update(agent, rollout, noise.for_minibatches())
+
+
+@pytest.mark.parametrize(("env", "algo"), [("CartPole-v1", "a2c"), ("Pendulum-v1", "ppo")])
+def test_rollout_and_update_run_on_meta_with_every_normalizer(env, algo):
+    _, statistics = one_update("meta", envs=[env], algos=[algo], train=SMALL, arms=EVERY_NORMALIZER)
+    assert statistics.is_meta
+    assert statistics.shape == (2 * len(EVERY_NORMALIZER), len(STATISTICS))
+
+
+@pytest.mark.parametrize("env", CLASSIC)
+def test_every_tensor_environment_runs_on_meta(env):
+    assert one_update("meta", envs=[env], train=SMALL)[1].is_meta
+
+
+@pytest.mark.parametrize(("network", "shared"), [("small-cnn", True), ("nature-cnn", False)])
+def test_convolutional_networks_run_on_meta_with_every_normalizer(network, shared):
+    train = SMALL | {"network": network, "shared": shared}
+    agent, runs, _ = make_agent(
+        "meta", envs=[f"{PLUGINS}:pixels"], algos=["ppo"], seeds=1, train=train, arms=EVERY_NORMALIZER
+    )
+    noise = Noise([run.seed for run in runs], agent)
+    frames = torch.empty(len(runs), 2, 44, 44, 3, dtype=torch.uint8, device="meta")
+    actions, log_probabilities, values = policy_step(agent, frames, noise.for_actions(1)[0])
+    flags = values > 0
+    step = frames, actions, log_probabilities, values, values.double(), flags, flags, flags, values
+    statistics = update(agent, Rollout(*(torch.stack([x] * 3, 1) for x in step)), noise.for_minibatches())
+    assert statistics.is_meta
+    assert statistics.shape == (len(runs), len(STATISTICS))
+
+
+@needs_cuda
+@pytest.mark.parametrize("algo", ["a2c", "ppo"])
+@pytest.mark.parametrize("env", [*CLASSIC, f"{PLUGINS}:odd_shapes", f"{PLUGINS}:pixels"])
+def test_cuda_update_matches_the_cpu(env, algo, numerics):
+    # A large eps, since the optimizers turn rounding in a near-zero gradient into a whole step.
+    train = {"num_envs": 4, "rollout": 8, "epochs": 1, "optimizer_eps": 1e-2}
+    keys = {"envs": [env], "algos": [algo], "train": train, "arms": EVERY_NORMALIZER}
+    (on_cpu, expected), (on_gpu, statistics) = one_update("cpu", **keys), one_update("cuda", **keys)
+    torch.testing.assert_close(statistics[:, :4].cpu(), expected[:, :4], rtol=1e-2, atol=1e-3)
+    torch.testing.assert_close(on_gpu.parameters.cpu(), on_cpu.parameters, rtol=0, atol=1e-4)
+
+
+@needs_cuda
+def test_cuda_rollout_and_update_never_synchronize(numerics):
+    agent, runs, source = make_agent("cuda", algos=["ppo"], train=SMALL, arms=EVERY_NORMALIZER)
+    noise = Noise([run.seed for run in runs], agent)
+    envs = source.build([np.random.default_rng(run.seed) for run in runs], 2, torch.device("cuda"))
+    observations, for_actions, orders = envs.reset(), noise.for_actions(3), noise.for_minibatches()
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        statistics = update(agent, collect(agent, envs, observations, for_actions)[0], orders)
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert statistics.isfinite().all()
+
+
+@needs_cuda
+@pytest.mark.parametrize("env", ["CartPole-v1", "ALE/Pacman-v5"])
+def test_cuda_is_taken_by_default_and_repeats_itself(env):
+    study = write_study(
+        envs=[env], train={"num_envs": 2}, atari={"max_frames": 200}, arms={"none": {}, "all": EVERY_SITE}
+    )
+    for out in ("first", "second"):
+        assert ablation.run(study, out=out, jobs=1, report=False)["status"].eq("done").all()
+    assert learned("first") == learned("second")
+    assert all(b'"cuda:0"' in manifest for manifest in files("first", "run.json").values())

@@ -1,0 +1,106 @@
+"""Whole runs: they learn, and their records are true."""
+
+import json
+from pathlib import Path
+
+import gymnasium
+import numpy as np
+import pandas as pd
+import pytest
+import safetensors.numpy
+
+import ablation
+import analysis
+from tests.studies import PLUGINS, write_study
+
+
+def run(**keys):
+    return ablation.run(write_study(**keys), out="out", jobs=1, device="cpu", report=False)
+
+
+def final():
+    return analysis.summary("out").set_index("metric").loc["final"]
+
+
+@pytest.mark.parametrize("algo", ["a2c", "ppo"])
+def test_cartpole_is_learned(algo):
+    run(algos=[algo], seeds=8, steps=15_000)
+    assert final()["low"] > 2 * final()["random"]
+
+
+def test_a_gaussian_policy_learns_pendulum():
+    train = {"num_envs": 16, "rollout": 64, "gamma": 0.9, "lr": 2e-3, "epochs": 8, "entropy_coef": 0}
+    run(
+        envs=["Pendulum-v1"],
+        algos=["ppo"],
+        seeds=4,
+        steps=48_000,
+        train=train,
+        arms={"an": {"advantage": "minibatch", "reward": "return-scale"}},
+    )
+    assert final()["random"] < -1100
+    assert final()["mean"] > -600
+
+
+def test_the_random_policy_scores_what_it_does_in_gymnasium():
+    env, random, scores = gymnasium.make("CartPole-v1"), np.random.default_rng(0), []
+    for seed in range(1000):
+        env.reset(seed=seed)
+        scores.append(1)
+        while not env.step(random.integers(2))[2]:
+            scores[-1] += 1
+    run(seeds=1)
+    stored = json.loads(Path("out/CartPole-v1/random.json").read_text())
+    assert stored["episodes"] == 1000
+    assert stored["standard_error"] == pytest.approx(np.std(scores) / 1000**0.5, rel=0.2)
+    assert stored["mean"] == pytest.approx(np.mean(scores), abs=4 * stored["standard_error"])
+
+
+def test_an_environment_that_never_ends_has_no_scores(monkeypatch):
+    monkeypatch.setattr("ablation.training.random_policy._LONGEST_EPISODE", 50)
+    assert run(envs=[f"{PLUGINS}:endless"])["status"].eq("done").all()
+    assert final()["n"] == 0
+    assert pd.isna(final()["random"])
+
+
+def test_recorded_scores_are_raw_whatever_the_learner_sees():
+    run(envs=[f"{PLUGINS}:huge_rewards"], arms={name: {"reward": name} for name in ("sign", "batch", "return-scale")})
+    episodes = analysis.load("out")
+    assert len(episodes) > 6 * 20
+    assert episodes["return"].eq(1000.125 * episodes["length"]).all()
+
+
+def test_episodes_are_stamped_with_the_runs_steps():
+    run(envs=["Pendulum-v1"], seeds=1, steps=1230, train={"num_envs": 3, "rollout": 50})
+    assert analysis.load("out")[["step", "length"]].to_numpy().tolist() == [[600, 200]] * 3 + [[1200, 200]] * 3
+
+
+@pytest.mark.parametrize(
+    ("steps", "taken", "rows"), [(400, 400, 10), (424, 424, 10), (421, 424, 10), (8400, 8400, 200)]
+)
+def test_the_budget_is_kept_and_updates_are_summarized(steps, taken, rows):
+    runs = run(seeds=1, steps=steps)
+    updates = pd.read_csv(Path(runs["folder"][0], "updates.csv"))
+    assert runs["steps"][0] == taken
+    assert len(updates) == rows
+    assert updates["step"].iloc[-1] == taken // 40 * 40
+    assert updates.notna().all(axis=None)
+
+
+def test_a_row_of_updates_is_the_mean_since_the_last(monkeypatch):
+    every = pd.read_csv(Path(run(seeds=1)["folder"][0], "updates.csv"))
+    monkeypatch.setattr("ablation.training.recording._ROWS", 2)
+    halves = pd.read_csv(Path(run(seeds=1, arms={"again": {}})["folder"][0], "updates.csv"))
+    expected = every.drop(columns="step").groupby(every.index // 5).mean()
+    pd.testing.assert_frame_equal(halves.drop(columns="step"), expected, rtol=1e-4, check_dtype=False)
+
+
+def test_each_normalizers_effect_and_state_are_stored():
+    chain = [{"use": "clip", "limit": 0.25}, {"use": "clip", "limit": 5}]
+    folder = Path(run(seeds=1, arms={"arm": {"reward": chain, "observation": "running"}})["folder"][0])
+    updates = pd.read_csv(folder / "updates.csv")
+    effects = updates[["reward.clip.scale", "reward.clip.change", "reward.clip#2.scale", "reward.clip#2.change"]]
+    assert effects.drop_duplicates().to_numpy().tolist() == [[4, 0.75, 1, 0]]
+    agent = safetensors.numpy.load_file(folder / "agent.safetensors")
+    assert agent["network.actor.head.weight"].shape == (2, 64)
+    assert agent["observation.running.count"] == pytest.approx(512 + 400, abs=1e-3)

@@ -1,0 +1,21 @@
+import pytest
+import torch
+
+from ablation.training.optimizers import OPTIMIZERS
+
+
+@pytest.mark.parametrize(("name", "reference"), [("adam", torch.optim.Adam), ("rmsprop", torch.optim.RMSprop)])
+def test_each_run_follows_torch_at_its_own_learning_rate(name, reference):
+    generator = torch.Generator().manual_seed(0)
+    parameters, rates = torch.randn(3, 40, generator=generator), [1e-3, 1e-2, 0.0]
+    copies = [row.double() for row in parameters]
+    ours = OPTIMIZERS[name](parameters, eps=1e-5)
+    theirs = reference([{"params": [row], "lr": rate} for row, rate in zip(copies, rates, strict=True)], eps=1e-5)
+    for _ in range(50):
+        gradient = torch.randn(3, 40, generator=generator) * torch.logspace(-8, 2, 40)
+        gradient[:, 0] = 0
+        ours.step(gradient, torch.tensor(rates))
+        for row, part in zip(copies, gradient, strict=True):
+            row.grad = part.double()
+        theirs.step()
+    torch.testing.assert_close(parameters.double(), torch.stack(copies), rtol=0, atol=5e-6)

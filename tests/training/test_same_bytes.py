@@ -1,0 +1,91 @@
+"""A run is a function of its settings and seed."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+import ablation
+from tests.studies import EVERY_NORMALIZER, EVERY_SITE, PLUGINS, learned, write_study
+
+
+def train(study, out, **options):
+    runs = ablation.run(study, out=out, device="cpu", report=False, **{"jobs": 1} | options)
+    assert not runs["status"].eq("failed").any(), runs["reason"].unique()
+    return learned(out)
+
+
+@pytest.mark.parametrize(("algo", "steps"), [("a2c", 800), ("ppo", 1536)])
+def test_alone_in_a_cohort_of_64_and_on_two_workers(algo, steps):
+    arms = dict(list(EVERY_NORMALIZER.items())[:13]) | {
+        "all": EVERY_SITE,
+        "mine": {"reward": f"{PLUGINS}:RmsReward"},
+        "tuned": {"train": {"lr": 3e-3, "gamma": 0.9, "entropy_coef": 0.1}},
+    }
+    assert arms.keys() >= EVERY_NORMALIZER.keys()
+    arms |= {f"lr{index}": {"train": {"lr": index * 1e-4}} for index in range(16 - len(arms))}
+    study = write_study(algos=[algo], seeds=4, steps=steps, arms=arms)
+
+    together = train(study, "together", cohort=64)
+    assert len(together) == 3 * 64
+    assert len({data for name, data in together.items() if name.endswith("episodes.csv")}) > 40
+    assert train(study, "two-workers", jobs=2) == together
+    alone = train(study, "alone", cohort=1, only={"seed": 3})
+    assert len(alone) == 3 * 16
+    assert alone.items() <= together.items()
+
+
+@pytest.mark.parametrize(
+    ("env", "algo", "settings"),
+    [
+        ("Pendulum-v1", "ppo", {"num_envs": 1, "rollout": 67, "minibatches": 3, "epochs": 2}),
+        ("Acrobot-v1", "a2c", {"num_envs": 1, "rollout": 37, "shared": True, "hidden": [65]}),
+        ("MountainCar-v0", "a2c", {"num_envs": 1, "rollout": 50, "hidden": []}),
+        (f"{PLUGINS}:odd_shapes", "ppo", {"num_envs": 5, "rollout": 15, "minibatches": 2, "hidden": [33, 7]}),
+        (f"{PLUGINS}:one_feature", "a2c", {"num_envs": 37, "rollout": 1}),
+        (f"{PLUGINS}:offsets", "a2c", {"num_envs": 3, "rollout": 11}),
+        (f"{PLUGINS}:pixels", "ppo", {"num_envs": 3, "rollout": 23, "epochs": 1, "hidden": [18]}),
+    ],
+    ids=lambda value: value.rpartition(":")[2] if isinstance(value, str) else "",
+)
+def test_awkward_shapes(env, algo, settings):
+    arms = {"none": {}, "all": EVERY_SITE, "batch": {"observation": "batch", "reward": "batch"}}
+    study = write_study(envs=[env], algos=[algo], seeds=3, steps=210, train=settings, arms=arms)
+    together = train(study, "together", cohort=9)
+    alone = train(study, "alone", cohort=1, only={"seed": 1})
+    assert len(alone) == 3 * 3
+    assert [name for name in alone if alone[name] != together[name]] == []
+
+
+def test_atari_alone_and_in_a_cohort():
+    study = write_study(
+        envs=["ALE/Pacman-v5"],
+        steps=60,
+        train={"num_envs": 2, "hidden": [32]},
+        atari={"max_frames": 100},
+        arms={"none": {}, "all": EVERY_SITE},
+    )
+    together = train(study, "together", cohort=4)
+    alone = train(study, "alone", only={"seed": 1, "arm": "all"})
+    assert alone["ALE_Pacman-v5/a2c/all/seed-1/episodes.csv"].count(b"\n") == 3
+    assert alone.items() <= together.items()
+
+
+@pytest.mark.parametrize("env", ["CartPole-v1", "Pendulum-v1", f"{PLUGINS}:odd_shapes"], ids=["discrete", "box", "gym"])
+def test_a_run_that_turns_nan_is_diverged_and_leaves_its_neighbours_alone(env):
+    sound = {"none": {}, "all": EVERY_SITE}
+    poisoned = {"none": {}, "nan": EVERY_SITE | {"reward": f"{PLUGINS}:Poison"}, "all": EVERY_SITE}
+    expected = train(write_study(envs=[env], steps=1640, arms=sound), "sound")
+    study = write_study(envs=[env], steps=1640, arms=poisoned)
+    mixed = train(study, "mixed")
+    assert expected.items() <= mixed.items()
+
+    runs = ablation.status("mixed")
+    assert runs["status"].tolist() == ["done"] * 2 + ["diverged"] * 2 + ["done"] * 2
+    assert json.loads(Path(runs["folder"][2], "run.json").read_text())["steps"] == 5 * 40
+    assert train(study, "alone", only={"arm": "nan", "seed": 0}).items() <= mixed.items()
+
+
+def test_an_overflowing_learning_rate_diverges():
+    runs = ablation.run(write_study(arms={"none": {}, "wild": {"train": {"lr": 1e38}}}), jobs=1, report=False)
+    assert runs["status"].tolist() == ["done", "done", "diverged", "diverged"]

@@ -1,0 +1,116 @@
+"""What each site does to the update, through the same protocol that plug-ins use."""
+
+import numpy as np
+import pytest
+import torch
+
+from ablation.training import loop
+from ablation.training.noise import Noise
+from ablation.training.rollout import collect
+from ablation.training.update import STATISTICS, prepare, update
+from tests.studies import CPU, PLUGINS, make_agent
+
+
+def twins(arm, **keys):
+    """A baseline run and one of `arm` with the same seed, and their first rollout."""
+    keys = {"envs": [f"{PLUGINS}:short_cartpole"], "train": {"rollout": 20}} | keys
+    agent, _, source = make_agent(seeds=1, arms={"none": {}, "arm": arm}, **keys)
+    envs = source.build([np.random.default_rng(0), np.random.default_rng(0)], agent.train.num_envs, CPU)
+    noise = Noise([0, 0], agent)
+    return agent, collect(agent, envs, envs.reset(), noise.for_actions(agent.train.rollout))[0], noise
+
+
+def standardized(x):
+    return (x - x.mean()) / x.std(correction=0)
+
+
+def test_a_seed_gives_every_arm_the_same_start_and_no_other_seed():
+    agent, _, _ = make_agent(arms={"none": {}, "other": {"observation": "running", "train": {"lr": 0.1}}})
+    assert torch.equal(agent.parameters[:2], agent.parameters[2:])
+    assert not torch.equal(agent.parameters[0], agent.parameters[1])
+
+
+def test_reward_site_changes_what_is_learned_and_not_the_rollout():
+    agent, rollout, _ = twins({"reward": {"use": "clip", "limit": 0.25}})
+    _, known, _ = prepare(agent, rollout)
+    assert known["rewards"][0].eq(1).all()
+    assert known["rewards"][1].eq(0.25).all()
+    assert rollout.rewards.eq(1).all()
+
+
+def test_return_site_changes_the_target_and_decodes_the_next_values():
+    agent, rollout, _ = twins({"return": "batch"})
+    first, known, _ = prepare(agent, rollout)
+    torch.testing.assert_close(first.targets[1], standardized(first.targets[0]))
+    torch.testing.assert_close(first.advantages[1], first.advantages[0])
+
+    second, later, _ = prepare(agent, rollout)
+    decoded = rollout.values[1] * known["returns"][1].std(correction=0) + known["returns"][1].mean()
+    torch.testing.assert_close(later["returns"][1].flatten() - second.advantages[1], decoded.flatten())
+
+
+def test_rescale_head_keeps_the_values_and_advantage_scale_divides():
+    agent, rollout, _ = twins({"return": f"{PLUGINS}:Doubling"})
+    batch, _, _ = prepare(agent, rollout)
+    values = agent.network.values(agent.weights, batch.observations)
+    torch.testing.assert_close(2 * values[1], values[0])
+    torch.testing.assert_close(values[0], rollout.values[0].flatten())
+    torch.testing.assert_close(2 * batch.advantages[1], batch.advantages[0])
+
+
+@pytest.mark.parametrize("scale_advantage", [True, False])
+def test_td_site_scales_the_error_and_not_the_target(scale_advantage):
+    agent, rollout, _ = twins({"td": {"use": "rbs", "scale_advantage": scale_advantage}})
+    plain, scaled = (dict(zip(STATISTICS, row, strict=True)) for row in update(agent, rollout, None).tolist())
+    sigma = agent.tensors_of(1)["td.rbs.scale"].item()
+    assert sigma > 1.5
+    assert scaled["value_loss"] == pytest.approx(plain["value_loss"] / sigma**2, rel=1e-5)
+    assert scaled["critic_grad_norm"] == pytest.approx(plain["critic_grad_norm"] / sigma**2, rel=1e-4)
+    assert scaled["policy_loss"] == pytest.approx(plain["policy_loss"] / sigma**scale_advantage, rel=1e-5)
+
+
+def test_advantage_site_leaves_the_target_alone():
+    agent, rollout, _ = twins({"advantage": "batch"})
+    batch, _, _ = prepare(agent, rollout)
+    torch.testing.assert_close(batch.advantages[1], standardized(batch.advantages[0]))
+    assert torch.equal(batch.targets[1], batch.targets[0])
+
+
+def test_gradient_site_sees_every_step_and_the_parameters():
+    agent, rollout, noise = twins({"gradient": f"{PLUGINS}:WeightDecay"}, algos=["ppo"])
+    before = agent.parameters[1].clone()
+    update(agent, rollout, noise.for_minibatches())
+    state = agent.tensors_of(1)
+    assert state["gradient.WeightDecay.steps"] == 4 * 4
+    assert state["gradient.WeightDecay.last"].shape == (2, 64)
+    large = before.abs() > 0.01
+    assert (agent.parameters[1].abs() < before.abs())[large].all()
+    assert agent.parameters[1][before == 0].eq(0).all()
+
+
+def test_the_learner_sees_the_inputs_that_the_policy_acted_on():
+    arms = {name: {"observation": name} for name in ("running", "batch")}
+    arms["shifting"] = {"observation": f"{PLUGINS}:RemembersInputs"}
+    agent, runs, source = make_agent(envs=["Pendulum-v1"], seeds=1, arms=arms)
+    for iteration in loop.train(agent, source, [run.seed for run in runs], 120):
+        # Before its one step, A2C's policy is the one that acted, unless its inputs have changed.
+        assert iteration.statistics[:, STATISTICS.index("kl")].max() < 1e-11
+    state = agent.tensors_of(2)
+    assert state["observation.RemembersInputs.updates"] == 1 + 3
+    assert state["observation.RemembersInputs.samples"] == 512 + 120
+
+
+@pytest.mark.parametrize("bootstrap", [True, False])
+def test_truncation_bootstraps_unless_switched_off(bootstrap):
+    agent, rollout, _ = twins({}, train={"rollout": 20, "bootstrap_truncation": bootstrap})
+    _, known, _ = prepare(agent, rollout)
+    cut = rollout.truncated
+    assert rollout.next_values[cut].abs().min() > 1e-4
+    torch.testing.assert_close(known["returns"][cut], 1 + bootstrap * 0.99 * rollout.next_values[cut])
+
+
+def test_padding_stays_zero():
+    agent, runs, source = make_agent(envs=[f"{PLUGINS}:odd_shapes"], train={"hidden": [5, 3], "num_envs": 3})
+    list(loop.train(agent, source, [run.seed for run in runs], 150))
+    layout = agent.network.layout
+    assert torch.equal(layout.flatten(layout.named(agent.parameters)), agent.parameters)
