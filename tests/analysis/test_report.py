@@ -113,7 +113,7 @@ def test_names_stay_text_and_the_same_results_give_the_same_files():
         ("episodes.csv", "step,return,length\n1000,,1\n", "lacks a return"),
         ("episodes.csv", "step,return,length\n1000,5,5,1\n", "more values in a row"),
         ("episodes.csv", "step,return,length\n1000,five,1\n", "cannot be read"),
-        ("episodes.csv", "step;return;length\n1000;5;1\n", "has no column 'step'"),
+        ("episodes.csv", "step,score,length\n1000,5,1\n", "has no column 'return'"),
         ("run.json", '{"format": 2}', "needs a newer ablate"),
         ("run.json", '{"format": 1}', "has no 'env'"),
     ],

@@ -26,7 +26,7 @@ def test_run_trains_shows_progress_and_ends_with_the_table_and_the_report(ablate
 
 def test_a_terminal_gets_a_live_panel(monkeypatch):
     screen = io.StringIO()
-    console = Console(file=screen, force_terminal=True, markup=False, width=80, _environ={})
+    console = Console(file=screen, force_terminal=True, markup=False, highlight=False, width=80, _environ={})
     monkeypatch.setattr(display.terminal, "console", lambda: console)
     with display.display() as observer:
         observer.show(Progress(8, 2, 100, 3000, 50, {("CartPole-v1", "ppo", "rbs"): 123.44}))

@@ -39,13 +39,13 @@ def test_the_newest_frame_is_the_last_channel():
 
 
 def test_a_trajectory_depends_on_its_seed_and_not_on_its_slot_or_the_threads():
-    together = play(120, seeds=(5, 0), threads=2)
-    assert torch.equal(column(together, "observations", run=1), column(play(120), "observations"))
+    together = play(250, seeds=(5, 0), threads=2)
+    assert torch.equal(column(together, "observations", run=1), column(play(250), "observations"))
     assert not torch.equal(column(together, "observations", run=0), column(together, "observations", run=1))
 
 
 def test_without_sticky_actions_or_noops_nothing_is_random():
-    together = play(120, seeds=(5, 0), sticky_actions=0)
+    together = play(250, seeds=(5, 0), sticky_actions=0)
     assert torch.equal(column(together, "observations", run=0), column(together, "observations", run=1))
 
 
@@ -55,8 +55,9 @@ def test_a_time_limit_gives_the_last_frames_and_restarts_in_the_same_step():
     assert end == 80 // 4 - 1
     assert not limited[end].terminated
     assert limited[end].finished
-    assert torch.equal(limited[end].cut_off, free[end].observations)
-    assert not torch.equal(limited[end].observations, free[end].observations)
+    # The emulator stops within the last step, so only the newest frame differs from the game that went on.
+    assert torch.equal(limited[end].cut_off[..., :-1], free[end].observations[..., :-1])
+    assert not torch.equal(limited[end].observations[..., :-1], free[end].observations[..., :-1])
 
 
 def test_life_loss_ends_the_learners_episode_but_not_the_game():
