@@ -3,6 +3,7 @@
 import hashlib
 import importlib
 import sys
+from dataclasses import dataclass, field
 from pathlib import Path
 from types import ModuleType
 
@@ -13,49 +14,69 @@ def names_file(reference: str) -> bool:
     return reference.rpartition(":")[0].endswith(".py")
 
 
-def load(reference: str, base: Path) -> object:
-    """The object that `reference` names. A file's path is relative to `base`."""
-    location, _, name = reference.rpartition(":")
-    module = _run_file(base / location) if names_file(reference) else import_module(location)
-    if not hasattr(module, name):
-        raise unknown(f"name in {location}:", name, [key for key in vars(module) if key[0] != "_"])
-    return getattr(module, name)
+@dataclass(frozen=True)
+class Sources:
+    """The code of one study.
 
+    Each file is read once, and its text travels to the workers with this value. So an edit during a launch cannot
+    put other code under the hash that the manifests record.
+    """
 
-def fingerprint(reference: str, base: Path) -> str | None:
-    """A hash of the file that `reference` names, or None if it names no file."""
-    return _digest(_read(base / reference.rpartition(":")[0])) if names_file(reference) else None
+    folder: Path  # the study file's
+    _texts: dict[str, bytes] = field(default_factory=dict, repr=False)
 
+    def load(self, reference: str) -> object:
+        """The object that `reference` names."""
+        location, _, name = reference.rpartition(":")
+        module = self._run_file(location) if names_file(reference) else self.import_module(location)
+        if not hasattr(module, name):
+            raise unknown(f"name in {location}:", name, [key for key in vars(module) if key[0] != "_"])
+        return getattr(module, name)
 
-def import_module(name: str) -> ModuleType:
-    try:
-        return importlib.import_module(name)
-    except Exception as error:
-        raise InputError(f"cannot import {name!r}: {type(error).__name__}: {error}") from error
+    def fingerprint(self, reference: str) -> str | None:
+        """A hash of the file that `reference` names, or None if it names no file."""
+        return _digest(self._text(reference.rpartition(":")[0])) if names_file(reference) else None
 
-
-def _read(path: Path) -> bytes:
-    try:
-        return path.read_bytes()
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}; paths are relative to the study file") from None
-
-
-def _digest(source: bytes) -> str:
-    # A checkout on Windows changes the line ends, not the program.
-    return hashlib.sha256(source.replace(b"\r\n", b"\n")).hexdigest()
-
-
-def _run_file(path: Path) -> ModuleType:
-    source = _read(path)
-    # The content is in the name, so a long-lived process never trains with a stale version.
-    name = f"_ablate_source_{_digest(bytes(path) + source)[:16]}"
-    if name not in sys.modules:
-        module = sys.modules[name] = ModuleType(name)
-        module.__file__ = str(path)
+    def import_module(self, name: str) -> ModuleType:
+        _make_importable(self.folder)
         try:
-            exec(compile(source, path, "exec"), vars(module))
+            return importlib.import_module(name)
         except Exception as error:
-            del sys.modules[name]
-            raise InputError(f"cannot import {path}: {type(error).__name__}: {error}") from error
-    return sys.modules[name]
+            raise InputError(f"cannot import {name!r}: {type(error).__name__}: {error}") from error
+
+    def _text(self, location: str) -> bytes:
+        if location not in self._texts:
+            path = self.folder / location
+            try:
+                self._texts[location] = path.read_bytes()
+            except OSError as error:
+                raise InputError(
+                    f"cannot read {path}: {error.strerror}; paths are relative to the study file"
+                ) from None
+        return self._texts[location]
+
+    def _run_file(self, location: str) -> ModuleType:
+        path, text = self.folder / location, self._text(location)
+        # The content is in the name, so a long-lived process never trains with a stale version.
+        name = f"_ablate_source_{_digest(bytes(path) + text)[:16]}"
+        if name not in sys.modules:
+            _make_importable(path.parent)
+            module = sys.modules[name] = ModuleType(name)
+            module.__file__ = str(path)
+            try:
+                exec(compile(text, path, "exec"), vars(module))
+            except Exception as error:
+                del sys.modules[name]
+                raise InputError(f"cannot import {path}: {type(error).__name__}: {error}") from error
+        return sys.modules[name]
+
+
+def _digest(text: bytes) -> str:
+    # A checkout on Windows changes the line ends, not the program.
+    return hashlib.sha256(text.replace(b"\r\n", b"\n")).hexdigest()
+
+
+def _make_importable(folder: Path) -> None:
+    """Last on the path, so that a user's file never hides an installed package."""
+    if str(folder) not in sys.path:
+        sys.path.append(str(folder))

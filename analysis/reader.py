@@ -34,6 +34,7 @@ def read_results(root: Path) -> Results:
             runs[key] = Run(
                 *key,
                 budget=manifest["settings"]["steps"],
+                train=manifest["settings"].get("train", {}),
                 diverged_at=manifest["steps"] if manifest["status"] == "diverged" else None,
                 episodes=partial(_table, path.parent / "episodes.csv", _EPISODE_COLUMNS),
                 updates=partial(_table, path.parent / "updates.csv", ("step",)),
@@ -72,6 +73,8 @@ def _table(path: Path, required: tuple[str, ...]) -> pd.DataFrame:
     try:
         data = path.read_bytes()
         table = pd.read_csv(io.BytesIO(data), dtype=float)
+    except FileNotFoundError:
+        raise InputError(f"{path} is missing; restore it, or remove its folder to train the run again") from None
     except (OSError, ValueError) as error:
         raise InputError(f"{path} cannot be read: {str(error).strip()}") from None
     if missing := [column for column in required if column not in table]:

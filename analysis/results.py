@@ -1,6 +1,6 @@
 """The runs of a study, as the rest of the package sees them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -24,6 +24,7 @@ class Run:
     arm: str
     seed: int
     budget: int
+    train: Mapping[str, object]  # its training settings
     diverged_at: int | None  # the step
     # Read on demand, so that a large study is never in memory at once.
     episodes: Callable[[], pd.DataFrame]  # step, return, length

@@ -1,5 +1,6 @@
 """From each run's episodes and updates to its scores and curves. The run is the unit of every statistic."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,32 +16,34 @@ LOSSES = ("loss", "policy_loss", "value_loss")
 
 @dataclass(frozen=True)
 class Scored:
-    """Curves have one value for each of `BINS` equal parts of the budget."""
+    """A run's scores, which are NaN if no episode ended."""
 
     run: Run
-    metrics: dict[str, float]  # NaN if no episode ended
-    returns: np.ndarray
+    final: float  # the mean return in the budget's last tenth
+    returns: np.ndarray  # the mean return in each of `BINS` equal parts of the budget
+
+    @property
+    def auc(self) -> float:
+        return float(self.returns.mean())
 
 
 Arms = dict[str, list[Scored]]
 
 
 def score_all(results: Results) -> dict[Family, Arms]:
-    families: dict[Family, Arms] = {}
+    members: dict[Family, list[Run]] = {}
     for run in results.runs:
-        scored = score(run, results.random.get(run.family.env))
-        families.setdefault(run.family, {}).setdefault(run.arm, []).append(scored)
-    for family, arms in families.items():
-        if len(budgets := {each.run.budget for runs in arms.values() for each in runs}) > 1:
+        members.setdefault(run.family, []).append(run)
+    families: dict[Family, Arms] = {family: {} for family in members}
+    for family, runs in members.items():
+        if len(budgets := {run.budget for run in runs}) > 1:
             raise InputError(f"{family} mixes runs of {min(budgets):,} and {max(budgets):,} steps; keep them apart")
+        for each in _charge_divergence([_score(run) for run in runs], results.random.get(family.env, np.nan)):
+            families[family].setdefault(each.run.arm, []).append(each)
     return families
 
 
-def score(run: Run, random: float | None) -> Scored:
-    """`final` is the mean return in the budget's last tenth, and `auc` the mean of the curve.
-
-    From the step at which a run diverged, it counts as the random policy: leaving it out would flatter its arm.
-    """
+def _score(run: Run) -> Scored:
     episodes = run.episodes()
     steps, returns = episodes["step"].to_numpy(), episodes["return"].to_numpy()
     usable = np.isfinite(returns)
@@ -48,14 +51,26 @@ def score(run: Run, random: float | None) -> Scored:
         raise InputError(f"{run.family}, arm {run.arm}, seed {run.seed}: episodes.csv lacks a return")
     steps, returns = steps[usable], returns[usable]
 
-    curve = _binned(steps, returns, run.budget)
     late = returns[steps * 10 > run.budget * 9]
     final = late.mean() if late.size else returns[-1] if returns.size else np.nan
-    if run.diverged_at is not None and random is not None:
-        final = curve[_bin_of(run.diverged_at, run.budget) :] = random
     # A part in which no episode ended takes the latest value, or else the first.
-    curve = pd.Series(curve).ffill().bfill().to_numpy()
-    return Scored(run, {"final": float(final), "auc": float(curve.mean())}, curve)
+    return Scored(run, float(final), pd.Series(_binned(steps, returns, run.budget)).ffill().bfill().to_numpy())
+
+
+def _charge_divergence(family: list[Scored], random: float) -> Iterator[Scored]:
+    """From the step at which it diverged, a run counts as the worst of the random policy and the done runs.
+
+    Leaving it out would flatter its arm, and so would the random policy alone where training does harm.
+    """
+    done = [each for each in family if each.run.diverged_at is None]
+    worst_final = np.fmin.reduce([random, *(each.final for each in done)])
+    worst_curve = np.fmin.reduce([np.full(BINS, random), *(each.returns for each in done)])
+    for each in family:
+        if each.run.diverged_at is None or np.isnan(worst_final):
+            yield each
+        else:
+            lost = (np.arange(BINS) >= _bin_of(each.run.diverged_at, each.run.budget)) | np.isnan(each.returns)
+            yield Scored(each.run, float(worst_final), np.where(lost, worst_curve, each.returns))
 
 
 def loss_curves(run: Run) -> np.ndarray:

@@ -52,7 +52,7 @@ def comparisons(families: Mapping[Family, Arms], baseline: str) -> pd.DataFrame:
 
 
 def _by_seed(runs: Sequence[Scored], metric: str) -> dict[int, float]:
-    scores = {each.run.seed: each.metrics[metric] for each in runs}
+    scores = {each.run.seed: getattr(each, metric) for each in runs}
     return {seed: scores[seed] for seed in sorted(scores) if not math.isnan(scores[seed])}
 
 

@@ -49,18 +49,17 @@ def section(family: Family, summary: pd.DataFrame, comparisons: pd.DataFrame, ba
 
 
 def notes(results: Results, families: Mapping[Family, Arms], baseline: str) -> list[str]:
-    """Every run that the tables leave out or treat specially."""
+    """Every run that the tables leave out or treat specially, and every arm that changes more than normalizers."""
     seeds: dict[tuple[Family, str, str], list[int]] = {}
     for run in results.unfinished:
         seeds.setdefault((run.family, run.arm, f"Left out, {run.status}"), []).append(run.seed)
     for family, arms in families.items():
-        stand_in = "the random policy" if family.env in results.random else "its last episodes"
         for arm, runs in arms.items():
             for each in runs:
-                if math.isnan(each.metrics["final"]):
+                if math.isnan(each.final):
                     seeds.setdefault((family, arm, "Left out, no episode ended"), []).append(each.run.seed)
                 elif each.run.diverged_at is not None:
-                    seeds.setdefault((family, arm, f"Diverged, scored as {stand_in}"), []).append(each.run.seed)
+                    seeds.setdefault((family, arm, "Diverged, and scored as the worst"), []).append(each.run.seed)
 
     # Arms with the same seeds in the same state share a line.
     arms_of: dict[tuple[Family, str, str], list[str]] = {}
@@ -69,8 +68,18 @@ def notes(results: Results, families: Mapping[Family, Arms], baseline: str) -> l
     lines = [
         f"{what}: {family}; arm {', '.join(names)}; seed {span}" for (family, what, span), names in arms_of.items()
     ]
-    lacking = [family for family, arms in families.items() if baseline not in arms]
-    return lines + [f"No comparisons for {family}: the baseline, {baseline}, has no finished run" for family in lacking]
+    for family, arms in families.items():
+        if baseline not in arms:
+            lines.append(f"No comparisons for {family}: the baseline, {baseline}, has no finished run")
+            continue
+        theirs = arms[baseline][0].run.train
+        for arm, runs in arms.items():
+            ours = runs[0].run.train
+            if changes := [f"{key} = {ours[key]}" for key in ours if ours[key] != theirs.get(key, ours[key])]:
+                lines.append(
+                    f"Trained with other settings than the baseline: {family}; arm {arm}; {', '.join(changes)}"
+                )
+    return lines
 
 
 def _final(table: pd.DataFrame, family: Family) -> dict[str, dict[str, Any]]:

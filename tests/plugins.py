@@ -182,3 +182,21 @@ class WeightDecay(Normalizer):
 
     def apply(self, state, x, context):
         return dict(context.parameters)
+
+
+@dataclass(frozen=True)
+class Unbounded(Normalizer):
+    site = "reward"
+    bounds: tuple[float, float] = (0, float("inf"))
+
+    def apply(self, state, x, context):
+        assert isinstance(self.bounds, tuple)
+        return x.clamp(*self.bounds)
+
+
+class InPlace(Normalizer):
+    site = "observation"
+
+    def apply(self, state, x, context):
+        x *= 2
+        return x

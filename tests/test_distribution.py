@@ -27,7 +27,8 @@ def test_the_wheel_runs_the_quickstart_outside_the_checkout(tmp_path):
         archive.extractall("site")
     program = (
         "import ablation, analysis; from ablation.cli import app; print(ablation.__file__, analysis.__file__); "
-        "app(['init'], standalone_mode=False); app('run quickstart --seeds 2 --steps 512 --jobs 1 --only algo=ppo'.split())"
+        "app(['init'], standalone_mode=False); "
+        "app('run quickstart --seeds 2 --steps 512 --jobs 1 --only algo=ppo'.split())"
     )
     environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
     output = subprocess.check_output([sys.executable, "-c", program], env=environment, text=True)

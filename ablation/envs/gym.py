@@ -46,6 +46,8 @@ class Codec:
         if array.ndim == 3:
             # Gymnasium does not say which axis holds the channels; it is the shorter end.
             return np.moveaxis(array, 0, -1) if array.shape[0] < array.shape[-1] else array
+        if self._pixels and array.ndim == 4:  # a stack of colour frames
+            return np.concatenate(list(array), -1)
         return array[..., None] if self._pixels and array.ndim == 2 else array.ravel()
 
     def action(self, value: np.ndarray) -> Any:

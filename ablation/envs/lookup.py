@@ -4,7 +4,6 @@ import warnings
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import ale_py
@@ -12,13 +11,13 @@ import gymnasium
 import torch
 from gymnasium.envs.registration import EnvSpec
 
-from ablation import sources
 from ablation.envs.atari import AtariEnvs, atari_spaces
 from ablation.envs.classic import CLASSIC, Dynamics
 from ablation.envs.gym import Codec, Factory, GymEnvs
 from ablation.envs.interface import Envs, Generators, Spaces
 from ablation.envs.tensor import TensorEnvs
 from ablation.errors import InputError, about, unknown
+from ablation.sources import Sources, names_file
 from ablation.study.settings import Atari
 
 gymnasium.register_envs(ale_py)
@@ -55,12 +54,12 @@ class GymSource:
 EnvSource = TensorSource | AtariSource | GymSource
 
 
-def find_env(name: str, protocol: Atari, base: Path) -> EnvSource:
+def find_env(name: str, protocol: Atari, sources: Sources) -> EnvSource:
     """Look up a Gymnasium id, `module:Id` or `file.py:factory`, and check that we can train on it."""
     if name in CLASSIC:
         return TensorSource(CLASSIC[name].spaces, CLASSIC[name])
-    if sources.names_file(name):
-        return _inspect(name, partial(_call_factory, name, base))
+    if names_file(name):
+        return _inspect(name, partial(_call_factory, name, sources))
     module, _, identifier = name.rpartition(":")
     if module:
         sources.import_module(module)
@@ -69,7 +68,7 @@ def find_env(name: str, protocol: Atari, base: Path) -> EnvSource:
     spec = gymnasium.registry[identifier]
     if not _is_atari(spec):
         # The spec travels to the workers, where the id may never have been registered.
-        return _inspect(name, partial(_make, spec, module))
+        return _inspect(name, partial(_make, spec, module, sources))
     game = spec.kwargs["game"]
     if spec.namespace != "ALE":
         raise InputError(
@@ -98,14 +97,14 @@ def _unknown_env(identifier: str) -> InputError:
     return unknown("environment", identifier, [spec.id for spec in usable])
 
 
-def _make(spec: EnvSpec, module: str) -> gymnasium.Env[Any, Any]:
+def _make(spec: EnvSpec, module: str, sources: Sources) -> gymnasium.Env[Any, Any]:
     if module:
         sources.import_module(module)
     return gymnasium.make(spec, disable_env_checker=True)
 
 
-def _call_factory(reference: str, base: Path) -> gymnasium.Env[Any, Any]:
-    factory = sources.load(reference, base)
+def _call_factory(reference: str, sources: Sources) -> gymnasium.Env[Any, Any]:
+    factory = sources.load(reference)
     env = factory() if callable(factory) else None
     if not isinstance(env, gymnasium.Env):
         raise InputError("must be a function that takes no arguments and returns a gymnasium.Env")

@@ -1,9 +1,7 @@
 """A study with its environments and normalizers looked up: the last checks before anything is written."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
-from ablation import sources
 from ablation.envs.lookup import AtariSource, EnvSource, find_env
 from ablation.errors import InputError, about
 from ablation.networks.actor_critic import fits, smallest_image
@@ -22,11 +20,10 @@ class Grid:
 
 
 def resolve(study: Study) -> Grid:
-    base = study.path.parent
     with about(study.label):
         with about("envs"):
-            envs = {name: find_env(name, study.atari, base) for name in study.envs}
-        chains = {arm: _chains(study, arm, base) for arm in study.arms}
+            envs = {name: find_env(name, study.atari, study.sources) for name in study.envs}
+        chains = {arm: _chains(study, arm) for arm in study.arms}
 
         def settings(env: str, algo: str, arm: str, given: Table) -> Settings:
             source, steps = envs[env], study.steps[env]
@@ -48,15 +45,15 @@ def resolve(study: Study) -> Grid:
                 train=train,
                 atari=source.protocol if isinstance(source, AtariSource) else None,
                 normalizers=chains[arm],
-                sources={name: digest for name in names if (digest := sources.fingerprint(name, base))},
+                sources={name: digest for name in names if (digest := study.sources.fingerprint(name))},
             )
 
         return Grid(study, envs, expand(study, settings))
 
 
-def _chains(study: Study, arm: str, base: Path) -> dict[str, list[Use]]:
+def _chains(study: Study, arm: str) -> dict[str, list[Use]]:
     chains = {}
     for site, chain in study.arms[arm].chains.items():
         with about(dotted("arms", arm, site)):
-            chains[site] = resolve_chain(site, chain, base)
+            chains[site] = resolve_chain(site, chain, study.sources)
     return chains

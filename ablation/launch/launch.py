@@ -84,8 +84,9 @@ def train_missing(launch: Launch, observer: progress.Observer) -> None:
                 warnings = pool.run_all(jobs, len(launch.devices))
         except BrokenExecutor:
             reason = "a worker process was killed before this run finished, perhaps for lack of memory"
-            for run in launch.missing():
-                place.open(run, launch.devices[0]).finish("failed", reason=reason)
+            for cohort in launch.cohorts(launch.missing()):
+                for writer in place.open(cohort.runs, launch.devices[0]):
+                    writer.finish("failed", reason=reason)
             return
         for warning in filter(None, warnings):
             observer.note(warning)

@@ -33,6 +33,8 @@ class Progress:
 
     @property
     def seconds_left(self) -> float | None:
+        if not self.steps_left:
+            return 0
         return self.steps_left / self.steps_per_second if self.steps_per_second else None
 
 

@@ -1,10 +1,13 @@
 """What a run was trained with, besides its settings."""
 
 import platform
+import re
 import subprocess
 from importlib import metadata
 from pathlib import Path
 from typing import Any
+
+import torch
 
 _PACKAGES = ("rl-ablation", "torch", "numpy", "gymnasium", "ale-py")
 
@@ -12,6 +15,15 @@ _PACKAGES = ("rl-ablation", "torch", "numpy", "gymnasium", "ale-py")
 def provenance(study_folder: Path) -> dict[str, Any]:
     versions = {"python": platform.python_version()} | {name: _version(name) for name in _PACKAGES}
     return {"versions": versions, "git_commit": _commit(study_folder)}
+
+
+def processor(device: str) -> str:
+    """The model of the CPU or GPU, on which a run's rounding depends."""
+    if device != "cpu":
+        return torch.cuda.get_device_name(device)
+    listing = Path("/proc/cpuinfo")
+    model = re.search(r"^model name\s*: (.+)", listing.read_text() if listing.exists() else "", re.MULTILINE)
+    return f"{model[1] if model else platform.machine()}, {torch.backends.cpu.get_cpu_capability()}"
 
 
 def _version(package: str) -> str | None:

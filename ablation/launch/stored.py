@@ -7,6 +7,7 @@ from pydantic import ValidationError
 
 from ablation.errors import InputError
 from ablation.launch.grid import Grid
+from ablation.normalizers.catalogue import with_new_options
 from ablation.store import manifests, paths
 from ablation.study.checks import shown
 from ablation.study.settings import Settings
@@ -68,10 +69,12 @@ def study_manifest(grid: Grid) -> manifests.Manifest:
 
 def _settings(manifest: manifests.Manifest, folder: Path) -> Settings:
     try:
-        return Settings.model_validate(manifest["settings"])
+        settings = Settings.model_validate(manifest["settings"])
     except ValidationError as error:
         key = ".".join(map(str, error.errors()[0]["loc"]))
         raise InputError(f"{folder / 'run.json'}: this version of ablate cannot use its setting {key}") from None
+    chains = {site: [with_new_options(site, use) for use in chain] for site, chain in settings.normalizers.items()}
+    return settings.model_copy(update={"normalizers": chains})
 
 
 def _require_same(changes: dict[str, tuple[Any, Any]], root: Path, folder: object) -> None:
@@ -80,7 +83,7 @@ def _require_same(changes: dict[str, tuple[Any, Any]], root: Path, folder: objec
         raise InputError(
             f"{root}/{folder} holds runs with other settings:{lines}\n"
             "Nothing was changed. Use another --out, restore the settings, or remove those runs. "
-            "To compare two settings, give each an arm of its own."
+            "To try other settings beside them, add an arm; to try other code, add a file."
         )
 
 

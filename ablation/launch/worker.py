@@ -15,6 +15,7 @@ import torch
 from ablation.envs.lookup import EnvSource
 from ablation.launch import progress
 from ablation.launch.cohorts import Cohort, Task
+from ablation.launch.provenance import processor
 from ablation.launch.stored import folder_of
 from ablation.store import manifests, paths
 from ablation.store.writer import RunWriter
@@ -36,14 +37,19 @@ class Workplace:
     provenance: dict[str, Any]
     threads: int  # that each worker's emulators may use
 
-    def open(self, run: RunSpec, device: str) -> RunWriter:
-        settings = {"settings": run.settings.model_dump(), "settings_hash": run.settings.digest()}
-        return RunWriter(folder_of(self.root, run), run.identity | settings | self.provenance | {"device": device})
+    def open(self, runs: Sequence[RunSpec], device: str) -> list[RunWriter]:
+        """Start the folders of one cohort."""
+        shared = self.provenance | {"device": device, "processor": processor(device)}
+        writers = []
+        for run in runs:
+            settings = {"settings": run.settings.model_dump(), "settings_hash": run.settings.digest()}
+            writers.append(RunWriter(folder_of(self.root, run), run.identity | settings | shared, len(runs)))
+        return writers
 
 
 def perform(task: Task, place: Workplace) -> None:
     for cohort in task.cohorts:
-        writers = [place.open(run, task.device) for run in cohort.runs]
+        writers = place.open(cohort.runs, task.device)
         heartbeat = progress.Heartbeat(place.root, cohort.runs, writers)
         with reproducible():
             _train_isolated(cohort, writers, torch.device(task.device), place.threads, heartbeat.send)
@@ -65,7 +71,7 @@ def _train_isolated(
     middle = len(unfinished) // 2
     for half in filter(None, [unfinished[:middle], unfinished[middle:]]):
         for index in half:
-            writers[index].start()
+            writers[index].start(len(half))
         part = Cohort([cohort.runs[index] for index in half], cohort.source)
         _train_isolated(part, [writers[index] for index in half], device, threads, beat)
 

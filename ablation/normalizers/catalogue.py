@@ -2,16 +2,16 @@
 
 import dataclasses
 import inspect
+import json
 import typing
 from collections.abc import Sequence
-from pathlib import Path
 
 from pydantic import JsonValue
 
-from ablation import sources
 from ablation.errors import InputError, about, unknown
 from ablation.normalizers import advantage, gradient, observation, returns, reward, td
 from ablation.normalizers.protocol import Normalizer, defines
+from ablation.sources import Sources
 from ablation.study.checks import Table, checked, require_known
 from ablation.study.settings import Use
 
@@ -25,16 +25,16 @@ BUILT_IN: dict[str, dict[str, type[Normalizer]]] = {
 }
 
 
-def build(site: str, use: Use, base: Path) -> Normalizer:
+def build(site: str, use: Use, sources: Sources) -> Normalizer:
     """The normalizer for a `Use` that `resolve_chain` gave."""
-    return _find(site, use.use, base)(**use.options)
+    return _configure(_find(site, use.use, sources), use.options)
 
 
-def resolve_chain(site: str, chain: Sequence[tuple[str, Table]], base: Path) -> list[Use]:
+def resolve_chain(site: str, chain: Sequence[tuple[str, Table]], sources: Sources) -> list[Use]:
     """Check a site's normalizers, and spell out every option of each."""
     uses, normalizers = [], []
     for name, options in chain:
-        kind = _find(site, name, base)
+        kind = _find(site, name, sources)
         with about(name):
             normalizers.append(_configure(kind, options))
             uses.append(Use(use=name, options=options_of(normalizers[-1])))
@@ -47,23 +47,39 @@ def resolve_chain(site: str, chain: Sequence[tuple[str, Table]], base: Path) -> 
     return uses
 
 
+def with_new_options(site: str, use: Use) -> Use:
+    """A stored `Use`, with the defaults of any options that its built-in has gained since."""
+    if use.use not in BUILT_IN.get(site, {}):
+        return use
+    return Use(use=use.use, options=options_of(BUILT_IN[site][use.use]()) | use.options)
+
+
 def options_of(normalizer: Normalizer) -> dict[str, JsonValue]:
-    values = {field.name: getattr(normalizer, field.name) for field in _fields(type(normalizer))}
-    return {name: checked(JsonValue, value, name) for name, value in values.items()}
+    """The options as a manifest stores them."""
+    options = {}
+    for field in _fields(type(normalizer)):
+        value = getattr(normalizer, field.name)
+        try:
+            options[field.name] = json.loads(json.dumps(value, allow_nan=False))
+        except (TypeError, ValueError):
+            raise InputError(
+                f"{field.name}: {value!r} cannot be stored as JSON; use finite numbers, text, booleans, None or lists"
+            ) from None
+    return options
 
 
 def _fields(kind: type) -> list[dataclasses.Field[object]]:
     return [field for field in dataclasses.fields(kind) if field.init] if dataclasses.is_dataclass(kind) else []
 
 
-def _find(site: str, name: str, base: Path) -> type[Normalizer]:
+def _find(site: str, name: str, sources: Sources) -> type[Normalizer]:
     if name in BUILT_IN[site]:
         return BUILT_IN[site][name]
     if ":" not in name:
         if elsewhere := [other for other in BUILT_IN if name in BUILT_IN[other]]:
             raise InputError(f"{name!r} is a normalizer of the {' or '.join(elsewhere)} site, not of {site}")
         raise unknown(f"{site} normalizer", name, BUILT_IN[site])
-    kind = sources.load(name, base)
+    kind = sources.load(name)
     if not (isinstance(kind, type) and issubclass(kind, Normalizer)) or inspect.isabstract(kind):
         raise InputError(f"{name} must be a subclass of ablation.Normalizer with an `apply` method")
     if getattr(kind, "site", None) != site:
@@ -74,7 +90,10 @@ def _find(site: str, name: str, base: Path) -> type[Normalizer]:
 def _configure(kind: type[Normalizer], options: Table) -> Normalizer:
     require_known("option", options, [field.name for field in _fields(kind)])
     types = typing.get_type_hints(kind, include_extras=True)
-    typed = {name: checked(types[name], value, name) for name, value in options.items()}
+    typed = {}
+    for name, value in options.items():
+        as_tuple = isinstance(value, list) and tuple in (types[name], typing.get_origin(types[name]))
+        typed[name] = checked(types[name], tuple(value) if as_tuple else value, name)
     try:
         normalizer = kind(**typed)
     except (TypeError, ValueError) as error:

@@ -43,7 +43,13 @@ class _Stage:
         def for_one_run(state: State, x: Tensor, known: Known) -> Any:
             return method(state, x, Context(acting=acting, **known))
 
-        return torch.vmap(for_one_run)(self.state, x, {name: self.take(known[name]) for name in known})
+        known = {name: self.take(known[name]) for name in known}
+        # The arguments are copies only in a mixed cohort, so changing them would tie a run to its neighbours.
+        versions = [argument._version for argument in (x, *known.values())]
+        result = torch.vmap(for_one_run)(self.state, x, known)
+        if versions != [argument._version for argument in (x, *known.values())]:
+            raise ValueError(f"{self.label} changed an argument in place; write `x = x * 2`, not `x *= 2`")
+        return result
 
     def transform(self, method: Callable[..., Any], x: Tensor, known: Known, acting: bool = False) -> Tensor:
         result: Tensor = self.call(method, x, known, acting)

@@ -16,13 +16,14 @@ from ablation.store import manifests
 class RunWriter:
     """Rows wait in memory until `flush`. run.json says that the run is finished only once the rest is on disk."""
 
-    def __init__(self, folder: Path, manifest: manifests.Manifest):
+    def __init__(self, folder: Path, manifest: manifests.Manifest, cohort: int):
         self._folder, self._manifest = folder, manifest
         self.status = "running"
-        self.start()
+        self.start(cohort)
 
-    def start(self) -> None:
-        """Begin from step 0. Whatever an unfinished attempt left is replaced."""
+    def start(self, cohort: int) -> None:
+        """Begin from step 0, in a cohort of this size. Whatever an unfinished attempt left is replaced."""
+        self._manifest = self._manifest | {"cohort": cohort}
         self.steps = 0
         self.latest_returns: deque[float] = deque(maxlen=10)
         self._started = time.monotonic()

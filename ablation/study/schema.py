@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ablation.errors import InputError, about
+from ablation.sources import Sources
 from ablation.study import document
 from ablation.study.checks import (
     Count,
@@ -37,6 +38,7 @@ class Study:
     """A study file whose keys and types are right. Its environments and normalizers are not looked up yet."""
 
     path: Path
+    sources: Sources
     label: str  # the file and its overrides, for messages
     envs: list[str]
     algos: list[str]
@@ -86,6 +88,7 @@ def _parse(table: Table, path: Path, label: str, overridden: frozenset[KeyPath])
 
     return Study(
         path=path,
+        sources=Sources(path.parent),
         label=label,
         envs=envs,
         algos=algos,

@@ -2,15 +2,16 @@
 
 import hashlib
 import json
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, JsonValue
+from pydantic import BaseModel, ConfigDict, Field, JsonValue
 
 from ablation.errors import InputError
 from ablation.study.checks import Count, Fraction, Natural, NonNegative, Positive, Table
 
 ALGOS = ("a2c", "ppo")
 SITES = ("observation", "reward", "return", "td", "advantage", "gradient")
+_C_INT = Field(le=2**30)  # the emulator counts in 32 bits
 
 
 class _Frozen(BaseModel):
@@ -50,10 +51,10 @@ class Atari(_Frozen):
     """The `[atari]` table: the emulator protocol."""
 
     sticky_actions: Fraction = 0.25
-    frame_skip: Count = 4
-    frame_stack: Count = 4
-    max_frames: Count = 108_000
-    noops: Natural = 0
+    frame_skip: Annotated[Count, _C_INT] = 4
+    frame_stack: Annotated[Count, _C_INT] = 4
+    max_frames: Annotated[Count, _C_INT] = 108_000
+    noops: Annotated[Natural, _C_INT] = 0
     fire_reset: bool = False
     life_loss: bool = False
     full_action_space: bool = False

@@ -3,9 +3,9 @@
 import itertools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 from ablation.errors import InputError, about
+from ablation.sources import Sources
 from ablation.study.checks import Table, dotted, require_known, shown
 from ablation.study.schema import KeyPath, Study
 from ablation.study.settings import Settings
@@ -21,7 +21,7 @@ class RunSpec:
     point: str
     seed: int
     settings: Settings
-    base: Path  # the study file's folder, where its plug-ins are
+    sources: Sources
 
     @property
     def group(self) -> tuple[str, str, str, str]:
@@ -53,7 +53,7 @@ def expand(study: Study, resolve: Resolver) -> list[RunSpec]:
         with about(f"{env}, {algo}, arm {arm}"):
             settings = resolve(env, algo, arm, {key: layers[path][key] for key, path in origins.items()})
         label = ",".join(f"{key}={_bare(value)}" for key, value in point.items())
-        runs += [RunSpec(env, algo, arm, label, seed, settings, study.path.parent) for seed in study.seeds]
+        runs += [RunSpec(env, algo, arm, label, seed, settings, study.sources) for seed in study.seeds]
 
     for path in sorted(study.overridden - effective):
         if path[0] == "train" and path[-1] in study.train.get(path[1:-1], {}):

@@ -43,7 +43,7 @@ def _links(run: RunSpec, layout: Layout) -> dict[str, list[Link]]:
     seen: Counter[str] = Counter()
     for site, chain in run.settings.normalizers.items():
         for use in chain:
-            normalizer = build(site, use, run.base)
+            normalizer = build(site, use, run.sources)
             if site == "gradient":
                 normalizer = (_ByNameWithState if defines(normalizer, "update") else _ByName)(normalizer, layout)
             label = f"{site}.{use.use.rpartition(':')[2]}"

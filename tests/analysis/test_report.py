@@ -1,6 +1,7 @@
 """Reports on folders made by hand, where every number is known."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -58,6 +59,19 @@ def test_a_diverged_run_counts_as_the_random_policy_from_then_on():
     store({"a": [{"episodes": [(10, 100), (505, "nan")], "status": "diverged", "steps": 510}]})
     assert means() == {"final": 2, "auc": 51}
     assert analysis.summary("out")["diverged"].tolist() == [1, 1]
+
+
+def test_diverging_is_never_better_even_where_training_is_worse_than_random():
+    store({"none": flat(-50, -51, -52), "wild": [{"episodes": [], "status": "diverged", "steps": 10}] * 3})
+    assert analysis.summary("out")["mean"].tolist() == [-51, -51, -52, -52]
+
+
+def test_an_arm_trained_with_other_settings_is_named():
+    runs = {lr: [{"episodes": [(1000, 1)], "settings": {"steps": 1000, "train": {"lr": lr}}}] for lr in (0.1, 0.2)}
+    store({"none": runs[0.1], "same": runs[0.1], "old": runs[0.2]})
+    analysis.report("out")
+    notes = re.findall("Trained with other settings.*</li>", Path("out/report/index.html").read_text())
+    assert notes == ["Trained with other settings than the baseline: Toy-v0, PPO; arm old; lr = 0.2</li>"]
 
 
 def test_verdicts_pairing_and_correction():

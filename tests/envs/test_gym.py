@@ -63,6 +63,7 @@ def test_termination_at_the_time_limit_is_termination():
         (Box(0, 255, (40, 50), np.uint8), (40, 50, 1), True),
         (Box(0, 255, (40, 50, 3), np.uint8), (40, 50, 3), True),
         (Box(0, 255, (4, 40, 50), np.uint8), (40, 50, 4), True),
+        (Box(0, 255, (4, 40, 50, 3), np.uint8), (40, 50, 12), True),
     ],
 )
 def test_observation_spaces(space, shape, pixels):

@@ -13,7 +13,7 @@ import torch
 
 import ablation
 from ablation.store import lock
-from tests.studies import PLUGINS, ROOT, write_study
+from tests.studies import PLUGINS, ROOT, learned, write_study
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="uses process groups and /proc")
 
@@ -89,9 +89,16 @@ def test_a_second_launch_waits(start):
     assert "Runs: 2 done" in process.communicate(timeout=120)[0]
 
 
-def test_training_in_this_process_leaves_torch_as_it_was():
+def test_training_in_this_process_neither_heeds_nor_changes_the_callers_torch_settings():
+    ablation.run(write_study(), out="plain", jobs=1, report=False)
     before = torch.get_num_threads(), torch.get_rng_state().tolist()
-    with torch.no_grad():
-        assert ablation.run(write_study(), jobs=1, report=False)["status"].eq("done").all()
+    torch.set_default_dtype(torch.float64)
+    try:
+        with torch.no_grad():
+            ablation.run("study.toml", out="double", jobs=1, report=False)
+        assert torch.get_default_dtype() == torch.float64
+    finally:
+        torch.set_default_dtype(torch.float32)
+    assert learned("double") == learned("plain")
     assert (torch.get_num_threads(), torch.get_rng_state().tolist()) == before
     assert torch.tensor(1e-30) * 1e-10 > 0

@@ -2,11 +2,13 @@
 
 import json
 import shutil
+from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
 
 import ablation
+from ablation.normalizers import returns
 from tests.studies import PLUGINS, ROOT, files, learned, write_study
 
 ARMS = {"none": {}, "gc": {"gradient": "clip-norm"}}
@@ -102,12 +104,21 @@ def test_a_fault_fails_only_its_own_runs_and_they_are_tried_again():
     run("sound")
     runs = run(arms={"none": {}, "bad": {"advantage": f"{PLUGINS}:Raises"}, "gc": ARMS["gc"]})
     assert runs["status"].tolist() == ["done"] * 2 + ["failed"] * 2 + ["done"] * 2
-    assert "planted fault" in json.loads(Path(runs["folder"][2], "run.json").read_text())["traceback"]
+    manifest = json.loads(Path(runs["folder"][2], "run.json").read_text())
+    assert "planted fault" in manifest["traceback"]
+    assert manifest["cohort"] == 1
     assert learned("sound").items() <= learned("out").items()
     assert run(arms=ARMS | {"bad": {"advantage": "batch"}})["status"].eq("done").all()
 
 
-def test_a_format_1_folder_can_be_extended():
+@pytest.mark.parametrize("later_version", [False, True])
+def test_a_format_1_folder_can_be_extended(later_version, monkeypatch):
+    @dataclass(frozen=True)
+    class WithAnotherOption(returns.Batch):
+        another: bool = True
+
+    if later_version:
+        monkeypatch.setitem(returns.BUILT_IN, "batch", WithAnotherOption)
     sample = ROOT / "tests" / "data" / "format-1"
     shutil.copytree(sample / "results", "out")
     before = stamps()
