@@ -11,6 +11,7 @@ from ablation.networks.layout import Layout, Parameter
 from ablation.study.settings import Train
 
 Weights = Mapping[str, Tensor]  # from `Layout.stored`, with a run axis
+Maps = dict[str, Tensor]  # each convolution's output, by layer
 
 _PARTS = ("shared", "actor", "critic")
 # Each convolution's channels, kernel size and stride.
@@ -60,30 +61,32 @@ class ActorCritic:
         self.layout = Layout(parameters + _layer("critic.head", (1, features), gain=1.0))
         self.spans = [self.layout.span(part) for part in _PARTS]
 
-    def __call__(self, weights: Weights, inputs: Tensor) -> tuple[Distribution, Tensor]:
-        """The policy and the critic's `[runs, samples]` output, for `[runs, samples, *observation_shape]`."""
-        samples = inputs.shape[1]
-        features = self._torso(weights, "shared" if self._shared else "actor", inputs)
+    def __call__(self, weights: Weights, inputs: Tensor, maps: Maps | None = None) -> tuple[Distribution, Tensor]:
+        """The policy and the critic's `[runs, samples]` output, for `[runs, samples, *observation_shape]`.
+
+        A convolution's output is taken from `maps` if it is there, and is otherwise left there.
+        """
+        samples, maps = inputs.shape[1], {} if maps is None else maps
+        features = self._torso(weights, "shared" if self._shared else "actor", inputs, maps)
         outputs = _dense(weights, "actor.head", features)[:, :samples, : self.actions]
-        values = self._value_head(weights, features, samples) if self._shared else self.values(weights, inputs)
+        if not self._shared:
+            features = self._torso(weights, "critic", inputs, maps)
+        values = _dense(weights, "critic.head", features)[:, :samples, 0]
         if self.distribution is Categorical:
             return Categorical(outputs), values
         return Gaussian(outputs, weights["actor.log_std"][:, None, : self.actions]), values
 
     def values(self, weights: Weights, inputs: Tensor) -> Tensor:
         """The critic's output alone."""
-        features = self._torso(weights, "shared" if self._shared else "critic", inputs)
-        return self._value_head(weights, features, inputs.shape[1])
+        features = self._torso(weights, "shared" if self._shared else "critic", inputs, {})
+        return _dense(weights, "critic.head", features)[:, : inputs.shape[1], 0]
 
-    def _value_head(self, weights: Weights, features: Tensor, samples: int) -> Tensor:
-        return _dense(weights, "critic.head", features)[:, :samples, 0]
-
-    def _torso(self, weights: Weights, part: str, x: Tensor) -> Tensor:
+    def _torso(self, weights: Weights, part: str, x: Tensor, maps: Maps) -> Tensor:
         # A CPU gains nothing from grouping, and each run must keep its own rounding there.
         convolve = convolve_each if x.is_cpu else convolve_grouped
         for index, (_, _, stride) in enumerate(self._convolutions):
             name = f"{part}.conv{index}"
-            x = convolve(x, weights[f"{name}.weight"], weights[f"{name}.bias"], stride).relu()
+            x = maps[name] = convolve(x, weights[f"{name}.weight"], weights[f"{name}.bias"], stride, maps.get(name))
         x = pad_matrices(x.flatten(2))
         for index in range(len(self._hidden)):
             x = _dense(weights, f"{part}.dense{index}", x, self._activation)

@@ -58,18 +58,57 @@ def dense(x: Tensor, weight: Tensor, bias: Tensor, activation: Activation = None
     return result
 
 
-def convolve_each(x: Tensor, kernels: Tensor, bias: Tensor, stride: int) -> Tensor:
-    """`[runs, samples, height, width, in]` with `[runs, out, size, size, in]`, one run at a time."""
+class _Convolution(torch.autograd.Function):
+    """`conv2d` and ReLU, which can skip the forward pass when its result is known."""
+
+    @staticmethod
+    def forward(
+        context: Any, x: Tensor, weight: Tensor, bias: Tensor, stride: int, groups: int, known: Tensor | None
+    ) -> Tensor:
+        y = functional.conv2d(x, weight, bias, stride, groups=groups).relu_() if known is None else known.detach()
+        context.save_for_backward(x, weight, y)
+        context.stride, context.groups = stride, groups
+        return y
+
+    @staticmethod
+    def backward(context: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
+        x, weight, y = context.saved_tensors
+        gradients = torch.ops.aten.convolution_backward(
+            torch.ops.aten.threshold_backward(upstream, y, 0),
+            x,
+            weight,
+            bias_sizes=[len(weight)],
+            stride=[context.stride] * 2,
+            padding=[0, 0],
+            dilation=[1, 1],
+            transposed=False,
+            output_padding=[0, 0],
+            groups=context.groups,
+            output_mask=context.needs_input_grad[:3],
+        )
+        return *gradients, None, None, None
+
+
+def convolve_each(x: Tensor, kernels: Tensor, bias: Tensor, stride: int, known: Tensor | None = None) -> Tensor:
+    """ReLU of `[runs, samples, height, width, in]` convolved with `[runs, out, size, size, in]`, one run at a time.
+
+    `known` is the result, if the same weights have already been applied to the same `x`.
+    """
     if len(x) == 1:  # splitting and joining would only copy
-        return convolve_grouped(x, kernels, bias, stride)
-    runs = zip(x.split(1), kernels.split(1), bias.split(1), strict=True)
-    return torch.cat([convolve_grouped(images, kernel, offset, stride) for images, kernel, offset in runs])
+        return convolve_grouped(x, kernels, bias, stride, known)
+    results = [None] * len(x) if known is None else known.split(1)
+    runs = zip(x.split(1), kernels.split(1), bias.split(1), results, strict=True)
+    return torch.cat([convolve_grouped(images, kernel, offset, stride, y) for images, kernel, offset, y in runs])
 
 
-def convolve_grouped(x: Tensor, kernels: Tensor, bias: Tensor, stride: int) -> Tensor:
+def convolve_grouped(x: Tensor, kernels: Tensor, bias: Tensor, stride: int, known: Tensor | None = None) -> Tensor:
     """As `convolve_each`, in one call with a group of channels per run. Its rounding depends on the cohort."""
-    runs = len(x)
-    images = x.movedim(0, 3).flatten(3).permute(0, 3, 1, 2)
     weight = kernels.flatten(0, 1).permute(0, 3, 1, 2)
-    result = functional.conv2d(images, weight, bias.flatten(), stride, groups=runs)
-    return torch.unflatten(result.permute(0, 2, 3, 1), 3, (runs, -1)).movedim(3, 0)
+    known = None if known is None else _side_by_side(known)
+    result = _Convolution.apply(_side_by_side(x), weight, bias.flatten(), stride, len(x), known)
+    return torch.unflatten(result.permute(0, 2, 3, 1), 3, (len(x), -1)).movedim(3, 0)
+
+
+def _side_by_side(x: Tensor) -> Tensor:
+    """`[runs, samples, height, width, channels]` as channels-last `[samples, runs * channels, height, width]`."""
+    return x.movedim(0, 3).flatten(3).permute(0, 3, 1, 2)

@@ -30,7 +30,17 @@ class Hyperparameters(NamedTuple):
 def cohort_key(run: RunSpec) -> tuple[object, ...]:
     """Runs may train together if this is equal: they have the same shapes and schedule."""
     train = run.settings.train.model_dump_json(exclude=set(Hyperparameters._fields))
-    return run.env, run.algo, run.settings.steps, run.settings.atari, train
+    return run.env, run.algo, run.settings.steps, run.settings.atari, train, _reuses_maps(run)
+
+
+def _reuses_maps(run: RunSpec) -> bool:
+    """Whether the update would only repeat the convolutions of the rollout.
+
+    It would if it takes one step on the whole rollout, and no normalizer can show the learner other inputs.
+    """
+    train = run.settings.train
+    one_step = train.epochs == train.minibatches == 1
+    return train.network != "mlp" and one_step and "observation" not in run.settings.normalizers
 
 
 class Agent:
@@ -40,6 +50,7 @@ class Agent:
             torch.tensor([getattr(run.settings.train, name) or 0.0 for run in runs], device=device)
             for name in Hyperparameters._fields
         )
+        self.reuses_maps = all(map(_reuses_maps, runs))
         self.objective = OBJECTIVES[runs[0].algo]
         self.network = ActorCritic(train, spaces.observation_shape, spaces.actions, discrete=spaces.discrete)
         layout = self.network.layout

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from ablation.networks.actor_critic import Maps
 from ablation.normalizers.chain import Known
 from ablation.training.agent import Agent
 from ablation.training.returns import generalized_advantages
@@ -40,7 +41,8 @@ class Batch(NamedTuple):
 def update(agent: Agent, rollout: Rollout, orders: Tensor | None) -> Tensor:
     """Take a rollout's optimizer steps. Returns the `STATISTICS`, `[runs, statistics]`, averaged over them."""
     batch, known, explained_variance = prepare(agent, rollout)
-    steps = [_optimize(agent, minibatch, known) for minibatch in _minibatches(batch, orders, agent)]
+    maps = {name: x.flatten(1, 2) for name, x in rollout.maps.items()}
+    steps = [_optimize(agent, minibatch, known, maps) for minibatch in _minibatches(batch, orders, agent)]
     # Last, so that the learner has seen exactly the inputs that the policy acted on.
     agent.observe(rollout.observations)
     return torch.cat([torch.stack(steps, 2).mean(2), explained_variance[:, None]], 1)
@@ -85,11 +87,11 @@ def _minibatches(batch: Batch, orders: Tensor | None, agent: Agent) -> Iterator[
             yield Batch._make(x.flatten(0, 1).index_select(0, rows.flatten()).unflatten(0, rows.shape) for x in batch)
 
 
-def _optimize(agent: Agent, batch: Batch, known: Known) -> Tensor:
+def _optimize(agent: Agent, batch: Batch, known: Known, maps: Maps) -> Tensor:
     """One optimizer step. Returns all `STATISTICS` but the last."""
     sites, rates = agent.sites, agent.hyperparameters
     advantages = sites.minibatch_advantage.update_and_apply(batch.advantages, known)
-    policy, values = agent.network(agent.weights, agent.inputs(batch.observations, acting=False))
+    policy, values = agent.network(agent.weights, agent.inputs(batch.observations, acting=False), dict(maps))
     log_probabilities = policy.log_probability(batch.actions)
 
     policy_loss = agent.objective(log_probabilities, batch.log_probabilities, advantages, rates.clip)

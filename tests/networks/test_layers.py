@@ -42,13 +42,15 @@ def test_tanh_is_accurate_over_the_whole_range():
 
 
 @pytest.mark.parametrize("convolve", [convolve_each, convolve_grouped])
-def test_convolutions_are_each_runs_own(convolve):
+@pytest.mark.parametrize("known", [False, True])
+def test_convolutions_are_each_runs_own(convolve, known):
     inputs = normal(3, 2, 9, 11, 4), normal(3, 5, 3, 3, 4), normal(3, 5)
     expected = [
-        functional.conv2d(x.movedim(3, 1), kernels.movedim(3, 1), bias, stride=2).movedim(1, 3)
+        functional.conv2d(x.movedim(3, 1), kernels.movedim(3, 1), bias, stride=2).relu().movedim(1, 3)
         for x, kernels, bias in zip(*inputs, strict=True)
     ]
-    assert_same_with_gradients(convolve(*inputs, 2), torch.stack(expected), inputs)
+    result = convolve(*inputs, 2, torch.stack(expected).detach() if known else None)
+    assert_same_with_gradients(result, torch.stack(expected), inputs)
 
 
 @pytest.mark.parametrize(

@@ -1,11 +1,14 @@
 """The meta device has shapes but no values, so code that runs on it never makes a GPU wait for the host."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
 
 import ablation
 from ablation.envs.classic import CLASSIC
+from ablation.envs.interface import Step
 from ablation.training.noise import Noise
 from ablation.training.rollout import Rollout, collect, policy_step
 from ablation.training.update import STATISTICS, update
@@ -43,12 +46,22 @@ def test_convolutional_networks_run_on_meta_with_every_normalizer(network, share
     )
     noise = Noise([run.seed for run in runs], agent)
     frames = torch.empty(len(runs), 2, 44, 44, 3, dtype=torch.uint8, device="meta")
-    actions, log_probabilities, values = policy_step(agent, frames, noise.for_actions(1)[0])
+    actions, log_probabilities, values, _ = policy_step(agent, frames, noise.for_actions(1)[0])
     flags = values > 0
     step = frames, actions, log_probabilities, values, values.double(), flags, flags, flags, values
-    statistics = update(agent, Rollout(*(torch.stack([x] * 3, 1) for x in step)), noise.for_minibatches())
+    statistics = update(agent, Rollout(*(torch.stack([x] * 3, 1) for x in step), maps={}), noise.for_minibatches())
     assert statistics.is_meta
     assert statistics.shape == (len(runs), len(STATISTICS))
+
+
+def test_an_update_that_reuses_the_rollouts_convolutions_runs_on_meta():
+    agent, _, _ = make_agent("meta", envs=[f"{PLUGINS}:pixels"], train=SMALL)
+    frames = torch.empty(2, 2, 44, 44, 3, dtype=torch.uint8, device="meta")
+    flags = torch.empty(2, 2, dtype=torch.bool, device="meta")
+    envs = SimpleNamespace(step=lambda actions: Step(frames, flags.double(), flags, flags, flags, frames))
+    rollout, _ = collect(agent, envs, frames, Noise([0, 1], agent).for_actions(3))
+    assert list(rollout.maps) == ["shared.conv0", "shared.conv1"]
+    assert update(agent, rollout, None).shape == (2, len(STATISTICS))
 
 
 @needs_cuda

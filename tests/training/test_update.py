@@ -109,6 +109,21 @@ def test_truncation_bootstraps_unless_switched_off(bootstrap):
     torch.testing.assert_close(known["returns"][cut], 1 + bootstrap * 0.99 * rollout.next_values[cut])
 
 
+@pytest.mark.parametrize(
+    ("arm", "reused"),
+    [
+        ({}, True),
+        ({"train": {"epochs": 2}}, False),
+        ({"train": {"minibatches": 2}}, False),
+        ({"observation": "batch"}, False),
+    ],
+)
+def test_convolutions_are_reused_only_if_weights_and_inputs_are_sure_to_be_the_same(arm, reused):
+    agent, _, source = make_agent(envs=[f"{PLUGINS}:pixels"], seeds=1, arms={"arm": arm})
+    envs = source.build([np.random.default_rng(0)], agent.train.num_envs, CPU)
+    assert bool(collect(agent, envs, envs.reset(), Noise([0], agent).for_actions(1))[0].maps) == reused
+
+
 def test_padding_stays_zero():
     agent, runs, source = make_agent(envs=[f"{PLUGINS}:odd_shapes"], train={"hidden": [5, 3], "num_envs": 3})
     list(loop.train(agent, source, [run.seed for run in runs], 150))
