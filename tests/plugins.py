@@ -200,3 +200,18 @@ class InPlace(Normalizer):
     def apply(self, state, x, context):
         x *= 2
         return x
+
+
+@dataclass(frozen=True)
+class Bands(Normalizer):
+    site = "reward"
+    bands: tuple[tuple[float, float], ...] | None = ((0, 0.25),)
+
+    def apply(self, state, x, context):
+        assert isinstance(self.bands[0], tuple)
+        return x.clamp(*self.bands[0])
+
+
+@dataclass(frozen=True)
+class WrongDefault(Bands):
+    limit: float = None

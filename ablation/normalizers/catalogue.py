@@ -36,8 +36,9 @@ def resolve_chain(site: str, chain: Sequence[tuple[str, Table]], sources: Source
     for name, options in chain:
         kind = _find(site, name, sources)
         with about(name):
-            normalizers.append(_configure(kind, options))
-            uses.append(Use(use=name, options=options_of(normalizers[-1])))
+            uses.append(Use(use=name, options=options_of(_configure(kind, options))))
+            # As the workers will build it, so that a default of the wrong type is refused now and not by them.
+            normalizers.append(build(site, uses[-1], sources))
     for index, normalizer in enumerate(normalizers[:-1]):
         name, following = uses[index].use, uses[index + 1].use
         if normalizer.per == "minibatch" and normalizers[index + 1].per != "minibatch":
@@ -90,10 +91,7 @@ def _find(site: str, name: str, sources: Sources) -> type[Normalizer]:
 def _configure(kind: type[Normalizer], options: Table) -> Normalizer:
     require_known("option", options, [field.name for field in _fields(kind)])
     types = typing.get_type_hints(kind, include_extras=True)
-    typed = {}
-    for name, value in options.items():
-        as_tuple = isinstance(value, list) and tuple in (types[name], typing.get_origin(types[name]))
-        typed[name] = checked(types[name], tuple(value) if as_tuple else value, name)
+    typed = {name: checked(types[name], value, name, as_json=True) for name, value in options.items()}
     try:
         normalizer = kind(**typed)
     except (TypeError, ValueError) as error:

@@ -42,10 +42,16 @@ def shown(value: object) -> str:
     return json.dumps(value, ensure_ascii=False, default=str)
 
 
-def checked(kind: Any, value: object, key: str) -> Any:
-    """`value` as the type `kind`. Nothing is coerced: "0.1" is no number and 1 is not true."""
+def checked(kind: Any, value: object, key: str, *, as_json: bool = False) -> Any:
+    """`value` as the type `kind`. Nothing is coerced: "0.1" is no number and 1 is not true.
+
+    With `as_json` it is read as a manifest would hold it, so that a list may stand for a tuple.
+    """
+    adapter = TypeAdapter(kind)
     try:
-        return TypeAdapter(kind).validate_python(value, strict=True)
+        if as_json:
+            return adapter.validate_json(shown(value), strict=True)
+        return adapter.validate_python(value, strict=True)
     except ValidationError as error:
         first = error.errors()[0]
     path = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in first["loc"])

@@ -47,6 +47,7 @@ def refused(ablate):
         ({"atari": {"noops": -1}}, "atari.noops: must be greater than or equal to 0"),
         ({"atari": {"max_frames": 1e10}}, "atari.max_frames: must be less than or equal to 1073741824"),
         (arm(reward=f"{PLUGINS}:Unbounded"), "bounds: (0, inf) cannot be stored as JSON"),
+        (arm(reward=f"{PLUGINS}:WrongDefault"), "limit: must be a number, not null"),
         ({"steps": 39}, "nothing would be learned"),
         ({"steps": 400.5}, "steps: must be a whole number, not 400.5"),
         ({"steps": {}}, "steps: no budget for CartPole-v1"),

@@ -51,6 +51,13 @@ def test_an_option_may_be_a_tuple():
     assert scales("reward.Unbounded.scale") == {2}
 
 
+@pytest.mark.parametrize(("options", "scale"), [({}, 4), ({"bands": [[0, 0.5]]}, 2)])
+def test_tuples_may_be_nested_or_optional(options, scale):
+    arms = {"a": {"reward": {"use": f"{PLUGINS}:Bands", **options}}}
+    ablation.run(write_study(arms=arms), out="out", jobs=1, report=False)
+    assert scales("reward.Bands.scale") == {scale}
+
+
 @pytest.mark.parametrize("cohort", [1, 4])
 def test_changing_the_input_in_place_fails_in_any_cohort(cohort):
     study = write_study(arms={"none": {}, "a": {"observation": f"{PLUGINS}:InPlace"}})
