@@ -27,7 +27,7 @@ def display() -> Iterator[Observer]:
 
 
 def _headline(progress: Progress) -> str:
-    left = "estimating time" if progress.seconds_left is None else f"{terminal.duration(progress.seconds_left)}"
+    left = "estimating time" if progress.seconds_left is None else terminal.duration(progress.seconds_left)
     return f"{progress.runs_done}/{progress.runs} runs done, {progress.steps_per_second:,.0f} steps/s, {left} left"
 
 

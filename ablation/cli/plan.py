@@ -9,6 +9,7 @@ from ablation.errors import InputError
 
 if TYPE_CHECKING:
     from ablation.launch.launch import Launch
+    from ablation.study.specs import RunSpec
 
 
 def command(
@@ -45,7 +46,7 @@ def command(
     left = sum(run.settings.steps for run in missing)
     terminal.say(f"{len(missing)} of {len(launch.selected)} runs to train ({left:,} steps) into {launch.root}")
     if missing and not no_estimate:
-        terminal.say(_cost(launch))
+        terminal.say(_cost(launch, missing))
 
 
 def _description(row: dict[str, Any], baseline: str) -> str:
@@ -55,12 +56,12 @@ def _description(row: dict[str, Any], baseline: str) -> str:
     return "; ".join(filter(None, parts))
 
 
-def _cost(launch: "Launch") -> str:
+def _cost(launch: "Launch", missing: list["RunSpec"]) -> str:
     from ablation.cli.terminal import duration
     from ablation.launch.estimate import estimate
 
     try:
-        cost = estimate(launch.cohorts(launch.missing()), launch.devices)
+        cost = estimate(launch.cohorts(missing), launch.devices)
     except Exception as error:
         raise InputError(f"a short trial of the study failed: {type(error).__name__}: {error}") from error
     memory = f", {cost.bytes_per_worker / 2**30:.1f} GiB of RAM each" if cost.bytes_per_worker else ""

@@ -16,11 +16,9 @@ from ablation.study.specs import RunSpec
 
 class Sites:
     def __init__(self, runs: Sequence[RunSpec], spec: Spec, layout: Layout, device: torch.device):
-        built: dict[str, dict[str, list[Link]]] = {}
-        for run in runs:
-            if run.settings.digest() not in built:
-                built[run.settings.digest()] = _links(run, layout)
-        links = [built[run.settings.digest()] for run in runs]
+        digests = [run.settings.digest() for run in runs]
+        built = {digest: _links(run, layout) for digest, run in dict(zip(digests, runs, strict=True)).items()}
+        links = [built[digest] for digest in digests]
 
         def chains(site: str, per: str = "rollout") -> Chains:
             chosen = [[link for link in run.get(site, []) if link.normalizer.per == per] for run in links]
