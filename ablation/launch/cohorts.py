@@ -35,6 +35,8 @@ def form_cohorts(
     for members in alike.values():
         source = envs[members[0].env]
         size = most or _default_size(members[0], source, on_gpu=devices[0] != "cpu")
+        if members[0].settings.train.episodes_per_update:
+            size = 1  # each run's batch has a length of its own
         rounds = math.ceil(len(members) / size / len(devices))
         count = min(rounds * len(devices), len(members))
         edges = [len(members) * index // count for index in range(count + 1)]

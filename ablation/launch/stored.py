@@ -37,7 +37,9 @@ def finished_runs(grid: Grid, root: Path) -> set[tuple[Any, ...]]:
             raise InputError(f"{folder} holds the run that belongs in {proper}; move it there, or out of {root}")
         stored = _settings(manifest, folder)
         if group in wanted:
-            _require_same(stored.differences(wanted[group]), root, paths.group_folder(*group))
+            # Version 0.1 stored no hash of a plug-in in a module, so there is none to contradict.
+            hashed = stored.model_copy(update={"sources": wanted[group].sources | stored.sources})
+            _require_same(hashed.differences(wanted[group]), root, paths.group_folder(*group))
         elif group[0] in by_env:
             # New arms will be compared with this run, so they must play the same game for as long.
             shared = ("steps", "atari.", f"source of {group[0]}")
@@ -64,7 +66,14 @@ def study_manifest(grid: Grid) -> manifests.Manifest:
         for run in grid.runs
         if run.seed == study.seeds[0]
     }
-    return {"name": study.path.stem, "baseline": study.baseline, "groups": list(groups.values())}
+    return {
+        "name": study.path.stem,
+        "baseline": study.baseline,
+        "design": study.design,
+        "factors": study.factors,
+        "report": study.report,
+        "groups": list(groups.values()),
+    }
 
 
 def _settings(manifest: manifests.Manifest, folder: Path) -> Settings:

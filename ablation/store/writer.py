@@ -12,6 +12,8 @@ import safetensors.numpy
 
 from ablation.store import manifests
 
+_EPISODES = "step,return,length\n"
+
 
 class RunWriter:
     """Rows wait in memory until `flush`. run.json says that the run is finished only once the rest is on disk."""
@@ -27,7 +29,7 @@ class RunWriter:
         self.steps = 0
         self.latest_returns: deque[float] = deque(maxlen=10)
         self._started = time.monotonic()
-        self._pending: dict[str, list[str]] = {"episodes.csv": ["step,return,length\n"], "updates.csv": []}
+        self._pending = {"episodes.csv": [_EPISODES], "evaluations.csv": [_EPISODES], "updates.csv": []}
         self._has_updates = False
         self._write_manifest(durable=False)
         for name in self._pending:
@@ -36,6 +38,13 @@ class RunWriter:
     def add_episode(self, step: int, score: float, length: int) -> None:
         self._pending["episodes.csv"].append(f"{step},{score!r},{length}\n")
         self.latest_returns.append(score)
+
+    def add_evaluation(self, step: int, score: float, length: int) -> None:
+        self._pending["evaluations.csv"].append(f"{step},{score!r},{length}\n")
+
+    def describe(self, **keys: object) -> None:
+        """Add to run.json what is known only once training starts."""
+        self._manifest = self._manifest | keys
 
     def add_update(self, step: int, row: Mapping[str, float]) -> None:
         lines = self._pending["updates.csv"]

@@ -8,6 +8,7 @@ from pathlib import Path
 from ablation.errors import InputError, about
 from ablation.sources import Sources
 from ablation.study import document
+from ablation.study.arms import Arm, parse_arms, parse_train, require_visible
 from ablation.study.checks import (
     Count,
     Natural,
@@ -18,19 +19,14 @@ from ablation.study.checks import (
     dotted,
     require_known,
 )
-from ablation.study.settings import ALGOS, SITES, Atari, Train
+from ablation.study.factors import parse_factors
+from ablation.study.settings import ALGOS, Atari, Train
 
 MOST_RUNS = 1_000_000
 _REQUIRED = {"envs": '["CartPole-v1"]', "algos": '["a2c", "ppo"]', "seeds": "10", "steps": "100_000"}
-_KEYS = (*_REQUIRED, "baseline", "train", "sweep", "arms", "atari")
+_KEYS = (*_REQUIRED, "baseline", "train", "sweep", "arms", "factors", "design", "atari", "report")
 
 KeyPath = tuple[str, ...]
-
-
-@dataclass(frozen=True)
-class Arm:
-    chains: dict[str, list[tuple[str, Table]]]  # by site, each normalizer's name and options
-    train: Table
 
 
 @dataclass(frozen=True)
@@ -48,7 +44,10 @@ class Study:
     train: dict[KeyPath, Table]  # by scope: (), (algo,), (env,) or (env, algo)
     sweep: dict[str, list[object]]
     arms: dict[str, Arm]
+    design: str | None
+    factors: dict[str, list[str]]  # for each arm that the design generated, the factors that are on
     atari: Atari
+    report: Table
     overridden: frozenset[KeyPath]
 
 
@@ -80,8 +79,13 @@ def _parse(table: Table, path: Path, label: str, overridden: frozenset[KeyPath])
         require_known("algorithm", algos, ALGOS)
     seeds = _seeds(table["seeds"])
     sweep = _sweep(table.get("sweep", {}))
-    arms = _arms(table.get("arms", {"none": {}}), sweep)
-    baseline = checked(str, table.get("baseline", "none" if "none" in arms else next(iter(arms))), "baseline")
+    design = parse_factors(table.get("factors"), table.get("design"), sweep)
+    _require_modest(design.size)
+    arms = design.arms_with(parse_arms(table.get("arms", {} if design.name else {"none": {}}), "arms", sweep, _KEYS))
+    if not arms:
+        raise InputError("arms: the table is empty; `none = {}` is the arm with no normalization")
+    usual = "none" if "none" in arms and not design.name else next(iter(arms))
+    baseline = checked(str, table.get("baseline", usual), "baseline")
     with about("baseline"):
         require_known("arm", [baseline], arms)
     _require_modest(math.prod(map(len, [envs, algos, seeds, arms, *sweep.values()])))
@@ -98,7 +102,10 @@ def _parse(table: Table, path: Path, label: str, overridden: frozenset[KeyPath])
         train=_scopes(table.get("train", {}), (), [*envs, *ALGOS]),
         sweep=sweep,
         arms=arms,
+        design=design.name,
+        factors=design.combinations(),
         atari=checked(Atari, checked_table(table.get("atari", {}), Atari.model_fields, "atari"), "atari"),
+        report=_report(table.get("report", {}), arms),
         overridden=overridden,
     )
 
@@ -126,16 +133,11 @@ def _steps(value: object, envs: list[str]) -> dict[str, int]:
     return steps
 
 
-def _train(value: object, key: str) -> Table:
-    train: Train = checked(Train, checked_table(value, Train.model_fields, key), key)
-    return train.model_dump(exclude_unset=True)
-
-
 def _scopes(value: object, scope: KeyPath, inner: Sequence[str]) -> dict[KeyPath, Table]:
     """One `[train...]` table's settings, and those of the tables named `inner` within it."""
     key = dotted("train", *scope)
     table = checked_table(value, [*Train.model_fields, *inner], key)
-    scopes = {scope: _train({name: table[name] for name in table if name not in inner}, key)}
+    scopes = {scope: parse_train({name: table[name] for name in table if name not in inner}, key)}
     for name in inner:
         if name in table:
             scopes |= _scopes(table[name], (*scope, name), () if name in ALGOS else ALGOS)
@@ -146,44 +148,19 @@ def _sweep(value: object) -> dict[str, list[object]]:
     sweep = {}
     for name, values in sorted(checked_table(value, Train.model_fields, "sweep").items()):
         key = dotted("sweep", name)
-        typed = [_train({name: entry}, "sweep")[name] for entry in checked(list, values, key)]
+        typed = [parse_train({name: entry}, "sweep")[name] for entry in checked(list, values, key)]
         sweep[name] = checked_list(object, typed, key)
     return sweep
 
 
-def _arms(value: object, sweep: Mapping[str, object]) -> dict[str, Arm]:
-    arms = {}
-    for name, entry in checked(Table, value, "arms").items():
-        key = dotted("arms", name)
-        if not name.strip() or not name.isprintable():
-            raise InputError(f"{key}: an arm's name must be visible text on one line")
-        if name in _KEYS and not isinstance(entry, dict):
-            raise InputError(f"{key}: {name} belongs above the first [table]")
-        for setting in checked(Table, entry, key):
-            if setting in Train.model_fields:
-                raise InputError(f"{key}: {setting} is a training setting; write train = {{ {setting} = ... }}")
-        table = checked_table(entry, [*SITES, "train"], key)
-        train = _train(table.get("train", {}), f"{key}.train")
-        if swept := sorted(train.keys() & sweep.keys()):
-            raise InputError(f"{key}.train.{swept[0]}: [sweep] sets this too; keep one of them")
-        chains = {site: _chain(table.get(site, []), f"{key}.{site}") for site in SITES}
-        arms[name] = Arm({site: chain for site, chain in chains.items() if chain}, train)
-    if not arms:
-        raise InputError("arms: the table is empty; `none = {}` is the arm with no normalization")
-    return arms
-
-
-def _chain(value: object, key: str) -> list[tuple[str, Table]]:
-    chain: list[tuple[str, Table]] = []
-    for entry in value if isinstance(value, list) else [value]:
-        match entry:
-            case str(name):
-                chain.append((name, {}))
-            case {"use": str(name), **options}:
-                chain.append((name, {str(option): setting for option, setting in options.items()}))
-            case _:
-                raise InputError(
-                    f"""{key}: must be a normalizer's name, a table such as {{ use = "name", option = 1 }}, """
-                    "or a list of these"
-                )
-    return chain
+def _report(value: object, arms: Mapping[str, Arm]) -> Table:
+    table = checked_table(value, ("labels", "order"), "report")
+    labels = checked(dict[str, str], checked_table(table.get("labels", {}), arms, "report.labels"), "report.labels")
+    for arm, label in labels.items():
+        require_visible(label, dotted("report", "labels", arm))
+    with about("report.labels"):
+        checked_list(str, [labels.get(arm, arm) for arm in arms], "two arms would look the same")
+    order = checked_list(str, table["order"], "report.order") if "order" in table else []
+    with about("report.order"):
+        require_known("arm", order, arms)
+    return {"labels": labels, "order": order}

@@ -26,6 +26,7 @@ class Train(_Frozen):
 
     num_envs: Count = 4
     rollout: Count = 128
+    episodes_per_update: Count | None = None
     epochs: Count = 4
     minibatches: Count = 4
     optimizer: Literal["adam", "rmsprop"] = "adam"
