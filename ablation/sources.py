@@ -2,12 +2,15 @@
 
 import hashlib
 import importlib
+import inspect
 import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import ModuleType
 
 from ablation.errors import InputError, unknown
+
+_IMPORTED: dict[str, str] = {}  # the hash of each plug-in module as this process first saw it
 
 
 def names_file(reference: str) -> bool:
@@ -24,6 +27,7 @@ class Sources:
 
     folder: Path  # the study file's
     _texts: dict[str, bytes] = field(default_factory=dict, repr=False)
+    _modules: dict[str, str] = field(default_factory=dict, repr=False)  # each one's hash at the launch
 
     def load(self, reference: str) -> object:
         """The object that `reference` names."""
@@ -31,11 +35,16 @@ class Sources:
         module = self._run_file(location) if names_file(reference) else self.import_module(location)
         if not hasattr(module, name):
             raise unknown(f"name in {location}:", name, [key for key in vars(module) if key[0] != "_"])
-        return getattr(module, name)
+        found = getattr(module, name)
+        if not names_file(reference):
+            self._module_digest(found)
+        return found
 
-    def fingerprint(self, reference: str) -> str | None:
-        """A hash of the file that `reference` names, or None if it names no file."""
-        return _digest(self._text(reference.rpartition(":")[0])) if names_file(reference) else None
+    def fingerprint(self, reference: str) -> str:
+        """A hash of the file that `reference` names or, for a module, of the file that defines the object."""
+        if names_file(reference):
+            return _digest(self._text(reference.rpartition(":")[0]))
+        return self._module_digest(self.load(reference))
 
     def import_module(self, name: str) -> ModuleType:
         _make_importable(self.folder)
@@ -43,6 +52,17 @@ class Sources:
             return importlib.import_module(name)
         except Exception as error:
             raise InputError(f"cannot import {name!r}: {type(error).__name__}: {error}") from error
+
+    def _module_digest(self, found: object) -> str:
+        """A module is imported once a process, so the code that runs may be older or newer than the launch."""
+        name = getattr(found, "__module__", "")
+        try:
+            present = _digest(Path(inspect.getfile(sys.modules[name])).read_bytes())
+        except (KeyError, TypeError, OSError):  # defined at a prompt, or in an archive
+            return self._modules.setdefault(name, _digest(b""))
+        if _IMPORTED.setdefault(name, present) != self._modules.setdefault(name, present):
+            raise InputError(f"the module {name} was edited while Python was running; start it again")
+        return self._modules[name]
 
     def _text(self, location: str) -> bytes:
         if location not in self._texts:

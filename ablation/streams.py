@@ -14,6 +14,7 @@ class Stream(IntEnum):
     MINIBATCHES = 3
     CALIBRATION = 4
     RANDOM_POLICY = 5
+    EVALUATION = 6
 
 
 def generator(seed: int, stream: Stream) -> np.random.Generator:

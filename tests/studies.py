@@ -26,6 +26,22 @@ EVERY_NORMALIZER = {
     **{f"{site}-{name}": {site: name} for site, names in BUILT_IN.items() for name in names},
     "all": EVERY_SITE,
 }
+# Options that take another path through a normalizer.
+EVERY_OPTION = {
+    "learner-only": {"observation": {"use": "batch", "acting": False}},
+    "window": {"reward": {"use": "running", "window": 37}},
+    "undecoded": {"return": {"use": "running", "center": False, "decode": False}},
+    "apart": {"gradient": [{"use": "clip-norm", "joint": False}, {"use": "autoclip", "window": 3}]},
+}
+# Between them, every `[train]` setting that takes another path through the networks or the update.
+EVERY_POLICY = {
+    "layer-norm": {"layer_norm": True, "init": "torch", "critic_hidden": [9], "shared": False, "optimizer": "sgd"},
+    "lstm": {"recurrent": True, "lstm_size": 12, "action_std": "fixed", "initial_std": 0.5, "shared": False},
+    "shared-lstm": {"recurrent": True, "previous_action": True, "shared": True, "action_bounds": "tanh", "aux_coef": 1},
+    "state-std": {"action_std": "state-dependent", "action_bounds": "rescale", "optimizer": "rmsprop-tf"},
+    "squashed": {"action_std": "state-dependent", "action_bounds": "tanh", "reward_scale": 3, "target": "one-step"},
+    "schedules": {"anneal": True, "anneal_clip": True, "value_clip": 0.01, "target_kl": 1e-4, "critic_lr": 3e-3},
+}
 
 
 def toml(value):
@@ -37,7 +53,7 @@ def toml(value):
 
 
 def write_study(name="study.toml", **keys):
-    keys = {"envs": ["CartPole-v1"], "algos": ["a2c"], "seeds": 2, "steps": 400} | keys
+    keys = {"envs": ["CartPole-v1"], "algos": ["a2c"], "seeds": 2, "steps": 400, "evaluation": {"episodes": 0}} | keys
     path = Path(name)
     path.write_text("".join(f"{key} = {toml(value)}\n" for key, value in keys.items()), encoding="utf-8")
     return path
@@ -58,4 +74,4 @@ def files(folder, *names):
 
 def learned(folder):
     """The files that depend on nothing but a run's settings and seed."""
-    return files(folder, "episodes.csv", "updates.csv", "agent.safetensors")
+    return files(folder, "episodes.csv", "updates.csv", "evaluations.csv", "agent.safetensors")

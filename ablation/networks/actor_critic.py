@@ -1,109 +1,125 @@
-"""The networks: a torso of convolutions and dense layers, shared or one each, under two linear heads."""
+"""The networks: a torso, shared or one each, an optional LSTM after it, and linear heads."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
 
 from torch import Tensor
 
-from ablation.networks.distributions import Categorical, Distribution, Gaussian
-from ablation.networks.layers import Activation, convolve_each, convolve_grouped, dense, pad_matrices
-from ablation.networks.layout import Layout, Parameter
+from ablation.networks.distributions import Categorical, Distribution, Gaussian, SquashedGaussian
+from ablation.networks.layers import Weights, named_dense
+from ablation.networks.layout import Layout, Parameter, layer
+from ablation.networks.recurrence import Recurrence
+from ablation.networks.torso import Maps, Torso
 from ablation.study.settings import Train
 
-Weights = Mapping[str, Tensor]  # from `Layout.stored`, with a run axis
-Maps = dict[str, Tensor]  # each convolution's output, by layer
-
-_PARTS = ("shared", "actor", "critic")
-# Each convolution's channels, kernel size and stride.
-_CONVOLUTIONS = {
-    "mlp": (),
-    "small-cnn": ((16, 8, 4), (32, 4, 2)),
-    "nature-cnn": ((32, 8, 4), (64, 4, 2), (64, 3, 1)),
-}
+PARTS = ("shared", "actor", "critic")
+_LOG_STD_REACH = (-5.0, 2.0)  # of a state-dependent log std, around its initial value
 
 
-def smallest_image(network: str) -> int:
-    """The shortest side that the network's convolutions accept."""
-    side = 1
-    for _, size, stride in reversed(_CONVOLUTIONS[network]):
-        side = (side - 1) * stride + size
-    return side
-
-
-def fits(network: str, shape: Sequence[int]) -> bool:
-    """Whether the network can take observations of this shape."""
-    return not _CONVOLUTIONS[network] or (len(shape) == 3 and min(shape[:2]) >= smallest_image(network))
-
-
-def _layer(name: str, shape: tuple[int, ...], gain: float = math.sqrt(2)) -> list[Parameter]:
-    return [Parameter(f"{name}.weight", shape, gain), Parameter(f"{name}.bias", shape[:1])]
+class Outputs(NamedTuple):
+    policy: Distribution
+    values: Tensor  # `[runs, samples]`: the critic's output, or zeros if there is no critic
+    features: Tensor  # what the actor's heads see, padded
+    states: list[Tensor]  # each LSTM's, after the last step
 
 
 class ActorCritic:
     """The architecture alone. The weights are an argument, so that one instance serves a whole cohort."""
 
-    def __init__(self, train: Train, observation_shape: Sequence[int], actions: int, *, discrete: bool):
-        self.actions = actions
-        self.distribution = Categorical if discrete else Gaussian
-        self._convolutions = _CONVOLUTIONS[train.network]
-        self._hidden = train.hidden
-        self._shared = train.shared
-        self._activation: Activation = "relu" if self._convolutions else "tanh"
+    def __init__(
+        self, train: Train, observation_shape: Sequence[int], actions: int, *, discrete: bool, critic: bool = True
+    ):
+        self.actions, self.has_critic, self._train = actions, critic, train
+        self.distribution = Categorical if discrete else SquashedGaussian if train.action_bounds == "tanh" else Gaussian
+        self._actor, self._critic = ("shared", "shared") if train.shared else ("actor", "critic")
+
+        hidden = {self._actor: train.hidden}
+        if critic and not train.shared:
+            hidden["critic"] = train.hidden if train.critic_hidden is None else train.critic_hidden
+        self._torsos = {part: Torso(part, train, widths, observation_shape) for part, widths in hidden.items()}
+        fed = actions if train.previous_action else 0
+        self.recurrence = Recurrence(list(hidden), train.lstm_size, fed) if train.recurrent else None
 
         parameters = []
-        for part in _PARTS:
-            if (part == "shared") == train.shared:
-                layers, features = self._torso_parameters(part, observation_shape)
-                parameters += layers
+        for part in PARTS:
+            if part in self._torsos:
+                features = self._torsos[part].features
+                parameters += self._torsos[part].parameters
+                if self.recurrence:
+                    parameters += self.recurrence.parameters(part, features)
+                    features = self.recurrence.size
             if part == "actor":
-                parameters += _layer("actor.head", (actions, features), gain=0.01)
-                parameters += [] if discrete else [Parameter("actor.log_std", (actions,))]
-        self.layout = Layout(parameters + _layer("critic.head", (1, features), gain=1.0))
-        self.spans = [self.layout.span(part) for part in _PARTS]
+                parameters += self._actor_heads(features)
+        self.layout = Layout(parameters + (layer("critic.head", (1, features), gain=1.0) if critic else []))
+        self.spans = [self.layout.span(part) for part in PARTS]
 
-    def __call__(self, weights: Weights, inputs: Tensor, maps: Maps | None = None) -> tuple[Distribution, Tensor]:
-        """The policy and the critic's `[runs, samples]` output, for `[runs, samples, *observation_shape]`.
+    def __call__(
+        self, weights: Weights, inputs: Tensor, maps: Maps | None = None, memories: Tensor | None = None, steps: int = 1
+    ) -> Outputs:
+        """For `[runs, samples, *observation_shape]`, which a recurrent network takes as `steps` x environments.
 
         A convolution's output is taken from `maps` if it is there, and is otherwise left there.
         """
         samples, maps = inputs.shape[1], {} if maps is None else maps
-        features = self._torso(weights, "shared" if self._shared else "actor", inputs, maps)
-        outputs = _dense(weights, "actor.head", features)[:, :samples, : self.actions]
-        if not self._shared:
-            features = self._torso(weights, "critic", inputs, maps)
-        values = _dense(weights, "critic.head", features)[:, :samples, 0]
+        features, states = {}, []
+        for part in self._torsos:
+            features[part], state = self._features(weights, part, inputs, maps, memories, steps)
+            states += state
+        policy = self._policy(weights, features[self._actor], samples)
+        if not self.has_critic:
+            return Outputs(policy, inputs.new_zeros(inputs.shape[:2]), features[self._actor], states)
+        values = named_dense(weights, "critic.head", features[self._critic])[:, :samples, 0]
+        return Outputs(policy, values, features[self._actor], states)
+
+    def values(self, weights: Weights, inputs: Tensor, memories: Tensor | None = None) -> Tensor:
+        """The critic's output alone, for one step."""
+        if not self.has_critic:
+            return inputs.new_zeros(inputs.shape[:2])
+        features, _ = self._features(weights, self._critic, inputs, {}, memories, 1)
+        return named_dense(weights, "critic.head", features)[:, : inputs.shape[1], 0]
+
+    def predicted_rewards(self, weights: Weights, outputs: Outputs, actions: Tensor) -> Tensor:
+        """The auxiliary head's `[runs, samples]` guess at each step's reward: linear in the encoded action."""
+        terms = named_dense(weights, "actor.reward_head", outputs.features)[:, : actions.shape[1]]
+        return terms[..., 0] + (terms[..., 1 : 1 + self.actions] * outputs.policy.encode(actions)).sum(-1)
+
+    def _features(
+        self, weights: Weights, part: str, inputs: Tensor, maps: Maps, memories: Tensor | None, steps: int
+    ) -> tuple[Tensor, list[Tensor]]:
+        torso = self._torsos[part]
+        x = torso(weights, inputs, maps)
+        if self.recurrence is None:
+            return x, []
+        assert memories is not None
+        x = x[:, : inputs.shape[1], : torso.features]
+        x, state = self.recurrence.unroll(partial(named_dense, weights), part, x, memories, steps)
+        return x, [state]
+
+    def _policy(self, weights: Weights, features: Tensor, samples: int) -> Distribution:
+        def head(name: str) -> Tensor:
+            return named_dense(weights, f"actor.{name}", features)[:, :samples, : self.actions]
+
+        outputs, initial = head("head"), math.log(self._train.initial_std)
         if self.distribution is Categorical:
-            return Categorical(outputs), values
-        return Gaussian(outputs, weights["actor.log_std"][:, None, : self.actions]), values
+            return Categorical(outputs)
+        match self._train.action_std:
+            case "learned":
+                log_std = weights["actor.log_std"][:, None, : self.actions]
+            case "state-dependent":
+                log_std = head("std_head").clamp(*_LOG_STD_REACH) + initial
+            case "fixed":
+                log_std = outputs.new_full((len(outputs), 1, self.actions), initial)
+        return (SquashedGaussian if self.distribution is SquashedGaussian else Gaussian)(outputs, log_std)
 
-    def values(self, weights: Weights, inputs: Tensor) -> Tensor:
-        """The critic's output alone."""
-        features = self._torso(weights, "shared" if self._shared else "critic", inputs, {})
-        return _dense(weights, "critic.head", features)[:, : inputs.shape[1], 0]
-
-    def _torso(self, weights: Weights, part: str, x: Tensor, maps: Maps) -> Tensor:
-        # A CPU gains nothing from grouping, and each run must keep its own rounding there.
-        convolve = convolve_each if x.is_cpu else convolve_grouped
-        for index, (_, _, stride) in enumerate(self._convolutions):
-            name = f"{part}.conv{index}"
-            x = maps[name] = convolve(x, weights[f"{name}.weight"], weights[f"{name}.bias"], stride, maps.get(name))
-        x = pad_matrices(x.flatten(2))
-        for index in range(len(self._hidden)):
-            x = _dense(weights, f"{part}.dense{index}", x, self._activation)
-        return x
-
-    def _torso_parameters(self, part: str, shape: Sequence[int]) -> tuple[list[Parameter], int]:
-        """A torso's parameters, and how many features it gives."""
-        parameters = []
-        for index, (channels, size, stride) in enumerate(self._convolutions):
-            parameters += _layer(f"{part}.conv{index}", (channels, shape[2], size, size))
-            shape = [(side - size) // stride + 1 for side in shape[:2]] + [channels]
-        features = math.prod(shape)
-        for index, width in enumerate(self._hidden):
-            parameters += _layer(f"{part}.dense{index}", (width, features))
-            features = width
-        return parameters, features
-
-
-def _dense(weights: Weights, name: str, x: Tensor, activation: Activation = None) -> Tensor:
-    return dense(x, weights[f"{name}.weight"], weights[f"{name}.bias"], activation)
+    def _actor_heads(self, features: int) -> list[Parameter]:
+        train = self._train
+        parameters = layer("actor.head", (self.actions, features), gain=0.01)
+        if self.distribution is not Categorical and train.action_std == "learned":
+            parameters += [Parameter("actor.log_std", (self.actions,), fill=math.log(train.initial_std))]
+        if self.distribution is not Categorical and train.action_std == "state-dependent":
+            parameters += layer("actor.std_head", (self.actions, features), gain=0.01, optional=True)
+        if train.aux_coef:
+            parameters += layer("actor.reward_head", (1 + self.actions, features), gain=0.01, optional=True)
+        return parameters

@@ -1,8 +1,13 @@
-"""Action distributions over `[runs, samples]`. They sample from noise drawn beforehand, and check nothing."""
+"""Action distributions over `[runs, samples]`. They sample from noise drawn beforehand, and check nothing.
 
+Zero noise gives the most likely choice, or the mean. `encode` gives an action as `[..., actions]` network inputs.
+"""
+
+import functools
 import math
 
 import numpy as np
+import torch
 from torch import Tensor
 
 _HALF_LOG_TAU = 0.5 * math.log(math.tau)
@@ -26,9 +31,12 @@ class Categorical:
     def entropy(self) -> Tensor:
         return -(self._log_probabilities.exp() * self._log_probabilities).sum(-1)
 
+    def encode(self, actions: Tensor) -> Tensor:
+        return torch.zeros_like(self._log_probabilities).scatter_(-1, actions[..., None], 1)
+
 
 class Gaussian:
-    """Independent normals: `mean` is `[runs, samples, actions]` and `log_std` is `[runs, 1, actions]`."""
+    """Independent normals: `mean` is `[runs, samples, actions]` and `log_std` is the same or `[runs, 1, actions]`."""
 
     def __init__(self, mean: Tensor, log_std: Tensor):
         self._mean = mean
@@ -47,6 +55,40 @@ class Gaussian:
 
     def entropy(self) -> Tensor:
         return (self._log_std + (0.5 + _HALF_LOG_TAU)).sum(-1).expand(self._mean.shape[:2])
+
+    def encode(self, actions: Tensor) -> Tensor:
+        return actions
+
+
+class SquashedGaussian(Gaussian):
+    """The distribution of tanh(u) for a Gaussian u (Haarnoja et al. 2018).
+
+    An action is held as u, which tanh would round to +-1 beyond recovery. Densities are those of tanh(u).
+    """
+
+    def log_probability(self, actions: Tensor) -> Tensor:
+        return super().log_probability(actions) - _log_slope(actions).sum(-1)
+
+    def entropy(self) -> Tensor:
+        """That of u plus E[ln tanh'(u)], which has no closed form and is taken by Gauss-Hermite quadrature."""
+        nodes, weights = _quadrature(self._mean.device)
+        points = self._mean[..., None] + self._log_std.exp()[..., None] * nodes
+        return super().entropy() + (_log_slope(points) * weights).sum(-1).sum(-1)
+
+    def encode(self, actions: Tensor) -> Tensor:
+        return actions.tanh()
+
+
+def _log_slope(u: Tensor) -> Tensor:
+    """ln(1 - tanh(u)^2), finite for any u."""
+    size = u.abs()
+    return 2 * (math.log(2) - size - (-2 * size).exp().log1p())
+
+
+@functools.cache
+def _quadrature(device: torch.device) -> tuple[Tensor, ...]:
+    nodes, weights = np.polynomial.hermite_e.hermegauss(32)
+    return torch.tensor(np.stack([nodes, weights / weights.sum()]), dtype=torch.float32, device=device).unbind()
 
 
 Distribution = Categorical | Gaussian

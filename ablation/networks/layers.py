@@ -1,5 +1,6 @@
 """Dense and convolutional layers in which each run has its own weights."""
 
+from collections.abc import Mapping
 from typing import Any, Literal
 
 import torch
@@ -9,6 +10,7 @@ from torch.nn import functional
 from ablation.networks.layout import padded
 
 Activation = Literal["tanh", "relu"] | None
+Weights = Mapping[str, Tensor]  # from `Layout.stored`, with a run axis
 
 _ONE = torch.ones(())
 
@@ -58,23 +60,36 @@ def dense(x: Tensor, weight: Tensor, bias: Tensor, activation: Activation = None
     return result
 
 
+def named_dense(weights: Weights, name: str, x: Tensor, activation: Activation = None) -> Tensor:
+    return dense(x, weights[f"{name}.weight"], weights[f"{name}.bias"], activation)
+
+
 class _Convolution(torch.autograd.Function):
-    """`conv2d` and ReLU, which can skip the forward pass when its result is known."""
+    """`conv2d` and an optional ReLU, which can skip the forward pass when its result is known."""
 
     @staticmethod
     def forward(
-        context: Any, x: Tensor, weight: Tensor, bias: Tensor, stride: int, groups: int, known: Tensor | None
+        context: Any,
+        x: Tensor,
+        weight: Tensor,
+        bias: Tensor,
+        stride: int,
+        groups: int,
+        known: Tensor | None,
+        relu: bool,
     ) -> Tensor:
-        y = functional.conv2d(x, weight, bias, stride, groups=groups).relu_() if known is None else known.detach()
+        y = functional.conv2d(x, weight, bias, stride, groups=groups) if known is None else known.detach()
+        if relu and known is None:
+            y.relu_()
         context.save_for_backward(x, weight, y)
-        context.stride, context.groups = stride, groups
+        context.stride, context.groups, context.relu = stride, groups, relu
         return y
 
     @staticmethod
     def backward(context: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
         x, weight, y = context.saved_tensors
         gradients = torch.ops.aten.convolution_backward(
-            torch.ops.aten.threshold_backward(upstream, y, 0),
+            torch.ops.aten.threshold_backward(upstream, y, 0) if context.relu else upstream,
             x,
             weight,
             bias_sizes=[len(weight)],
@@ -86,26 +101,30 @@ class _Convolution(torch.autograd.Function):
             groups=context.groups,
             output_mask=context.needs_input_grad[:3],
         )
-        return *gradients, None, None, None
+        return *gradients, None, None, None, None
 
 
-def convolve_each(x: Tensor, kernels: Tensor, bias: Tensor, stride: int, known: Tensor | None = None) -> Tensor:
-    """ReLU of `[runs, samples, height, width, in]` convolved with `[runs, out, size, size, in]`, one run at a time.
+def convolve_each(
+    x: Tensor, kernels: Tensor, bias: Tensor, stride: int, known: Tensor | None = None, relu: bool = True
+) -> Tensor:
+    """`[runs, samples, height, width, in]` convolved with `[runs, out, size, size, in]`, one run at a time.
 
     `known` is the result, if the same weights have already been applied to the same `x`.
     """
     if len(x) == 1:  # splitting and joining would only copy
-        return convolve_grouped(x, kernels, bias, stride, known)
+        return convolve_grouped(x, kernels, bias, stride, known, relu)
     results = [None] * len(x) if known is None else known.split(1)
     runs = zip(x.split(1), kernels.split(1), bias.split(1), results, strict=True)
-    return torch.cat([convolve_grouped(images, kernel, offset, stride, y) for images, kernel, offset, y in runs])
+    return torch.cat([convolve_grouped(images, kernel, offset, stride, y, relu) for images, kernel, offset, y in runs])
 
 
-def convolve_grouped(x: Tensor, kernels: Tensor, bias: Tensor, stride: int, known: Tensor | None = None) -> Tensor:
+def convolve_grouped(
+    x: Tensor, kernels: Tensor, bias: Tensor, stride: int, known: Tensor | None = None, relu: bool = True
+) -> Tensor:
     """As `convolve_each`, in one call with a group of channels per run. Its rounding depends on the cohort."""
     weight = kernels.flatten(0, 1).permute(0, 3, 1, 2)
     known = None if known is None else _side_by_side(known)
-    result = _Convolution.apply(_side_by_side(x), weight, bias.flatten(), stride, len(x), known)
+    result = _Convolution.apply(_side_by_side(x), weight, bias.flatten(), stride, len(x), known, relu)
     return torch.unflatten(result.permute(0, 2, 3, 1), 3, (len(x), -1)).movedim(3, 0)
 
 

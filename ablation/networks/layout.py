@@ -25,7 +25,10 @@ def padded(side: int) -> int:
 class Parameter:
     name: str
     shape: tuple[int, ...]  # as torch.nn has it: [out], [out, in] or [out, in, height, width]
-    gain: float = 0.0  # of the orthogonal initialization; 0 starts at zero
+    gain: float = 0.0  # of the orthogonal initialization; 0 starts at `fill`
+    fill: float = 0.0
+    fan_in: int = 0  # torch's initialization is uniform within +-1/sqrt of this; 0 starts at `fill`
+    optional: bool = False  # drawn after the rest, which thus start the same with and without it
 
     @property
     def stored(self) -> tuple[int, ...]:
@@ -52,6 +55,15 @@ class Parameter:
             return value.movedim(-3, -1)
         extra = [room - side for room, side in zip(self.stored, self.shape, strict=True)]
         return functional.pad(value, [n for side in extra[::-1] for n in (0, side)]) if any(extra) else value
+
+
+def layer(name: str, shape: tuple[int, ...], gain: float, *, optional: bool = False) -> list[Parameter]:
+    """The weight and bias of a dense or convolutional layer."""
+    fan_in = math.prod(shape[1:])
+    return [
+        Parameter(f"{name}.weight", shape, gain, fan_in=fan_in, optional=optional),
+        Parameter(f"{name}.bias", shape[:1], fan_in=fan_in, optional=optional),
+    ]
 
 
 class Layout:
@@ -81,11 +93,14 @@ class Layout:
         inside = [index for index, name in enumerate(self.parameters) if name.startswith(f"{part}.")]
         return slice(sum(self._sizes[: inside[0]]), sum(self._sizes[: inside[-1] + 1])) if inside else slice(0)
 
-    def initial(self, seed: int) -> Tensor:
+    def initial(self, seed: int, scheme: str = "orthogonal") -> Tensor:
         """One run's starting parameters, `[size]`, made on the CPU so that they are the same on any device."""
         generator = torch.Generator().manual_seed(seed)
-        values = {name: torch.zeros(parameter.shape) for name, parameter in self.parameters.items()}
-        for name, parameter in self.parameters.items():
-            if parameter.gain:
-                torch.nn.init.orthogonal_(values[name], parameter.gain, generator)
+        values = {}
+        for parameter in sorted(self.parameters.values(), key=lambda parameter: parameter.optional):
+            value = values[parameter.name] = torch.full(parameter.shape, float(parameter.fill))
+            if scheme == "torch" and parameter.fan_in:
+                value.uniform_(-(parameter.fan_in**-0.5), parameter.fan_in**-0.5, generator=generator)
+            elif parameter.gain:
+                torch.nn.init.orthogonal_(value, parameter.gain, generator)
         return self.flatten(values)

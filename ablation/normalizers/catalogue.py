@@ -1,10 +1,13 @@
 """From a normalizer's name and options in a study file to an instance."""
 
 import dataclasses
+import functools
 import inspect
 import json
+import sys
 import typing
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from importlib import metadata
 
 from pydantic import JsonValue
 
@@ -13,8 +16,9 @@ from ablation.normalizers import advantage, gradient, observation, returns, rewa
 from ablation.normalizers.protocol import Normalizer, defines
 from ablation.sources import Sources
 from ablation.study.checks import Table, checked, require_known
-from ablation.study.settings import Use
+from ablation.study.settings import SITES, Use
 
+ENTRY_POINTS = "ablation.normalizers"
 BUILT_IN: dict[str, dict[str, type[Normalizer]]] = {
     "observation": observation.BUILT_IN,
     "reward": reward.BUILT_IN,
@@ -27,7 +31,7 @@ BUILT_IN: dict[str, dict[str, type[Normalizer]]] = {
 
 def build(site: str, use: Use, sources: Sources) -> Normalizer:
     """The normalizer for a `Use` that `resolve_chain` gave."""
-    return _configure(_find(site, use.use, sources), use.options)
+    return configure(_find(site, use.use, sources), use.options)
 
 
 def resolve_chain(site: str, chain: Sequence[tuple[str, Table]], sources: Sources) -> list[Use]:
@@ -36,7 +40,7 @@ def resolve_chain(site: str, chain: Sequence[tuple[str, Table]], sources: Source
     for name, options in chain:
         kind = _find(site, name, sources)
         with about(name):
-            uses.append(Use(use=name, options=options_of(_configure(kind, options))))
+            uses.append(Use(use=name, options=options_of(configure(kind, options))))
             # As the workers will build it, so that a default of the wrong type is refused now and not by them.
             normalizers.append(build(site, uses[-1], sources))
     for index, normalizer in enumerate(normalizers[:-1]):
@@ -46,6 +50,35 @@ def resolve_chain(site: str, chain: Sequence[tuple[str, Table]], sources: Source
         if defines(normalizer, "rescale_head"):
             raise InputError(f"{name} rescales the critic's last layer, so it must come after {following}")
     return uses
+
+
+def installed() -> dict[str, list[str]]:
+    """The `module:Name` behind each name that installed packages offer. Two may offer the same name."""
+    return _installed(tuple(sys.path))
+
+
+@functools.cache
+def _installed(path: tuple[str, ...]) -> dict[str, list[str]]:
+    offers: dict[str, set[str]] = {}
+    for point in metadata.entry_points(group=ENTRY_POINTS):
+        offers.setdefault(point.name, set()).add(f"{point.module}:{point.attr}")
+    return {name: sorted(offers[name]) for name in sorted(offers)}
+
+
+def load_plug_in(name: str, sources: Sources) -> type[Normalizer]:
+    """The class behind `file.py:Name`, `module:Name` or an installed normalizer's name."""
+    kind = sources.load(_reference(name))
+    if not (isinstance(kind, type) and issubclass(kind, Normalizer)) or inspect.isabstract(kind):
+        raise InputError(f"{name} must be a subclass of ablation.Normalizer with an `apply` method")
+    if getattr(kind, "site", None) not in SITES:
+        raise InputError(f"{name} must say where it runs: site = one of {', '.join(map(repr, SITES))}")
+    return kind
+
+
+def fingerprints(chains: Mapping[str, Sequence[Use]], sources: Sources) -> dict[str, str]:
+    """A hash of each plug-in's source, by its name in the study."""
+    names = [use.use for site, chain in chains.items() for use in chain if use.use not in BUILT_IN[site]]
+    return {name: sources.fingerprint(_reference(name)) for name in names}
 
 
 def with_new_options(site: str, use: Use) -> Use:
@@ -76,19 +109,28 @@ def _fields(kind: type) -> list[dataclasses.Field[object]]:
 def _find(site: str, name: str, sources: Sources) -> type[Normalizer]:
     if name in BUILT_IN[site]:
         return BUILT_IN[site][name]
-    if ":" not in name:
+    if ":" not in name and name not in installed():
         if elsewhere := [other for other in BUILT_IN if name in BUILT_IN[other]]:
             raise InputError(f"{name!r} is a normalizer of the {' or '.join(elsewhere)} site, not of {site}")
-        raise unknown(f"{site} normalizer", name, BUILT_IN[site])
-    kind = sources.load(name)
-    if not (isinstance(kind, type) and issubclass(kind, Normalizer)) or inspect.isabstract(kind):
-        raise InputError(f"{name} must be a subclass of ablation.Normalizer with an `apply` method")
-    if getattr(kind, "site", None) != site:
+        raise unknown(f"{site} normalizer", name, [*BUILT_IN[site], *installed()])
+    kind = load_plug_in(name, sources)
+    if kind.site != site:
         raise InputError(f"{name} is used at the {site} site, so its class must say site = {site!r}")
     return kind
 
 
-def _configure(kind: type[Normalizer], options: Table) -> Normalizer:
+def _reference(name: str) -> str:
+    if ":" in name:
+        return name
+    if name not in installed():
+        raise unknown("installed normalizer", name, installed())
+    if len(references := installed()[name]) > 1:
+        raise InputError(f"several packages offer a normalizer {name!r}; write {' or '.join(references)}")
+    return references[0]
+
+
+def configure(kind: type[Normalizer], options: Table) -> Normalizer:
+    """An instance with these options, which are checked against the types of its fields."""
     require_known("option", options, [field.name for field in _fields(kind)])
     types = typing.get_type_hints(kind, include_extras=True)
     typed = {name: checked(types[name], value, name, as_json=True) for name, value in options.items()}

@@ -1,12 +1,13 @@
 """One site of a cohort: each run's own chain of normalizers, mapped over the run axis."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from ablation.normalizers import effects
 from ablation.normalizers.protocol import Context, Normalizer, Spec, State, defines
 
 Known = dict[str, Tensor]  # the tensors of a `Context`, with a run axis
@@ -29,8 +30,7 @@ class _Stage:
         self.state = {
             name: torch.stack([value] * len(members)).to(device) for name, value in self.normalizer.init(spec).items()
         }
-        # Sums of squares since they were last read: of the input, the output and their difference.
-        self.squares = torch.zeros(len(members), 3, dtype=torch.float64, device=device)
+        self.sums = torch.zeros(len(members), effects.SUMS, dtype=torch.float64, device=device)  # since last read
 
     def take(self, x: Tensor) -> Tensor:
         # Always contiguous, since the order of a sum follows the memory layout.
@@ -58,19 +58,33 @@ class _Stage:
         return result.to(x.dtype).contiguous()
 
     @torch.no_grad()
-    def update(self, x: Tensor, known: Known) -> None:
+    def update(self, x: Tensor, known: Known, active: Tensor | None = None) -> None:
         if defines(self.normalizer, "update"):
             state = self.call(self.normalizer.update, x, known)
+            if active is not None:
+                state = {name: where_run(self.take(active), state[name], self.state[name]) for name in state}
             self.state = {name: value.contiguous() for name, value in state.items()}
 
     @torch.no_grad()
-    def measure(self, before: Tensor, after: Tensor) -> None:
-        norms = [torch.linalg.vector_norm(x.flatten(1), dim=1) for x in (before, after, after - before)]
-        self.squares += torch.stack(norms, 1).double().square()
+    def measure(self, before: Tensor, after: Tensor, active: Tensor | None) -> None:
+        clipped = None
+        if defines(self.normalizer, "was_clipped"):
+            masks = torch.vmap(self.normalizer.was_clipped)(before, after).reshape(len(before), -1)
+            clipped = masks.count_nonzero(1).double() / masks.shape[1]
+        sums = effects.tally(before, after, clipped)
+        self.sums += sums if active is None else torch.where(self.take(active)[:, None], sums, 0)
+
+
+def where_run(chosen: Tensor, x: Tensor, other: Tensor) -> Tensor:
+    """`x` for the runs that `[runs]` booleans choose, and `other` for the rest."""
+    return torch.where(chosen.view(-1, *[1] * (x.ndim - 1)), x, other)
 
 
 class Chains:
-    """Every `x` is `[runs, ...]`. A run whose chain is empty gets its `x` back untouched."""
+    """Every `x` is `[runs, ...]`. A run whose chain is empty gets its `x` back untouched.
+
+    Where `active` is given, as `[runs]` booleans, the other runs' states and effects are left as they are.
+    """
 
     def __init__(self, chains: Sequence[Sequence[Link]], spec: Spec, device: torch.device):
         self._stages = []
@@ -80,14 +94,18 @@ class Chains:
                 if link is not None and links.index(link) == first:
                     members = [run for run, other in enumerate(links) if other == link]
                     self._stages.append(_Stage(link, members, len(chains), spec, device))
+        rescaling = [any(defines(link.normalizer, "rescale_head") for link in chain) for chain in chains]
+        self.rescaling = torch.tensor(rescaling, device=device) if any(rescaling) else None  # `[runs]`
 
     def __bool__(self) -> bool:
         return bool(self._stages)
 
-    def apply(self, x: Tensor, known: Known, *, acting: bool = False, measured: bool = True) -> Tensor:
+    def apply(
+        self, x: Tensor, known: Known, *, acting: bool = False, measured: bool = True, active: Tensor | None = None
+    ) -> Tensor:
         """Normalize with frozen states. Only what the learner sees counts towards `effects`."""
         for stage in self._stages:
-            x = self._apply(stage, x, stage.take(x), known, acting, measured and not acting)
+            x = self._apply(stage, x, stage.take(x), known, acting, measured and not acting, active)
         return x
 
     def update(self, x: Tensor, known: Known) -> None:
@@ -98,16 +116,18 @@ class Chains:
             if stage is not self._stages[-1]:
                 x = self._apply(stage, x, part, known, acting=False, measured=False)
 
-    def update_and_apply(self, x: Tensor, known: Known, head: Sequence[Tensor] = ()) -> Tensor:
+    def update_and_apply(
+        self, x: Tensor, known: Known, head: Sequence[Tensor] = (), active: Tensor | None = None
+    ) -> Tensor:
         """Each normalizer sees `x` and then changes it. It may also rescale `head`, a weight and a bias."""
         for stage in self._stages:
             part, old = stage.take(x), stage.state
-            stage.update(part, known)
+            stage.update(part, known, active)
             if head and defines(stage.normalizer, "rescale_head"):
                 rescaled = torch.vmap(stage.normalizer.rescale_head)(old, stage.state, *map(stage.take, head))
                 for view, values in zip(head, rescaled, strict=True):
                     view.copy_(stage.put(view, values.to(view.dtype)))
-            x = self._apply(stage, x, part, known, acting=False, measured=True)
+            x = self._apply(stage, x, part, known, acting=False, measured=True, active=active)
         return x
 
     def invert(self, x: Tensor, known: Known) -> Tensor:
@@ -128,16 +148,14 @@ class Chains:
         return advantages
 
     def effects(self) -> Iterator[tuple[int, str, float]]:
-        """What each normalizer did since the last call, as (run, column, value).
-
-        `scale` is |input| / |output|, the divisor that it amounted to. `change` is |output - input| / |input|.
-        """
+        """What each normalizer did since the last call, as (run, column, value)."""
         for stage in self._stages:
-            before, after, difference = stage.squares.cpu().sqrt().T
-            for name, ratios in {"scale": before / after, "change": difference / before}.items():
-                for run, value in zip(stage.members, ratios.tolist(), strict=True):
+            for name, values in effects.summarize(
+                stage.sums.cpu(), clips=defines(stage.normalizer, "was_clipped")
+            ).items():
+                for run, value in zip(stage.members, values.tolist(), strict=True):
                     yield run, f"{stage.label}.{name}", value
-            stage.squares.zero_()
+            stage.sums.zero_()
 
     def state_of(self, run: int) -> dict[str, Tensor]:
         return {
@@ -147,9 +165,18 @@ class Chains:
             for name, value in stage.state.items()
         }
 
+    def load(self, run: int, tensors: Mapping[str, Tensor]) -> None:
+        """Give one run the states that `state_of` gave."""
+        for stage in self._stages:
+            if run in stage.members:
+                for name, value in stage.state.items():
+                    value[stage.members.index(run)] = tensors[f"{stage.label}.{name}"]
+
     @staticmethod
-    def _apply(stage: _Stage, x: Tensor, part: Tensor, known: Known, acting: bool, measured: bool) -> Tensor:
+    def _apply(
+        stage: _Stage, x: Tensor, part: Tensor, known: Known, acting: bool, measured: bool, active: Tensor | None = None
+    ) -> Tensor:
         result = stage.transform(stage.normalizer.apply, part, known, acting)
         if measured:
-            stage.measure(part, result)
+            stage.measure(part, result, active)
         return stage.put(x, result)

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from ablation.normalizers.protocol import Context, Normalizer, State
-from ablation.study.checks import Positive
+from ablation.normalizers.protocol import Context, Normalizer, Spec, State
+from ablation.normalizers.transforms import percentile, push
+from ablation.study.checks import Percent, Positive, Window
 
 Gradients = dict[str, Tensor]
 
@@ -27,12 +28,98 @@ class ClipNorm(Normalizer):
         parts: dict[str, list[str]] = {}
         for name in x:
             parts.setdefault("" if self.joint else name.partition(".")[0], []).append(name)
-        clipped: Gradients = {}
+        result: Gradients = {}
         for names in parts.values():
-            norm = torch.stack([x[name].square().sum() for name in names]).sum().sqrt()
-            factor = (self.max_norm / (norm + 1e-6)).clamp_max(1)
-            clipped |= {name: x[name] * factor for name in names}
-        return clipped
+            result |= _limit_norm({name: x[name] for name in names}, self.max_norm)
+        return result
+
+    def was_clipped(self, x: Gradients, y: Gradients) -> Tensor:
+        return _changed(x, y).any()
 
 
-BUILT_IN: dict[str, type[Normalizer]] = {"clip-norm": ClipNorm}
+@dataclass(frozen=True)
+class ClipValue(Normalizer):
+    """Clip each element to +-limit."""
+
+    site = "gradient"
+    limit: Positive = 0.5
+
+    def apply(self, state: State, x: Gradients, context: Context) -> Gradients:
+        return {name: gradient.clamp(-self.limit, self.limit) for name, gradient in x.items()}
+
+    def was_clipped(self, x: Gradients, y: Gradients) -> Tensor:
+        return _changed(x, y)
+
+
+@dataclass(frozen=True)
+class AdaptiveClip(Normalizer):
+    """Adaptive gradient clipping: limit each unit's gradient to a share of its weights' norm.
+
+    Brock et al. 2021: |g| at most ratio max(|w|, floor) for each output unit. A vector, such as a bias, is one unit.
+    """
+
+    site = "gradient"
+    ratio: Positive = 0.01
+    floor: Positive = 1e-3
+
+    def apply(self, state: State, x: Gradients, context: Context) -> Gradients:
+        result = {}
+        for name, gradient in x.items():
+            limit = self.ratio * _unit_norms(context.parameters[name]).clamp_min(self.floor)
+            result[name] = gradient * (limit / _unit_norms(gradient).maximum(limit))
+        return result
+
+    def was_clipped(self, x: Gradients, y: Gradients) -> Tensor:
+        return _changed(x, y)
+
+
+@dataclass(frozen=True)
+class AutoClip(Normalizer):
+    """AutoClip: clip the norm to a percentile of the norms so far.
+
+    Seetharaman et al. 2020. Those are the last `window` norms before clipping, this one included.
+    """
+
+    site = "gradient"
+    percentile: Percent = 10.0
+    window: Window = 1000
+
+    def init(self, spec: Spec) -> State:
+        # The largest float32 sorts last, so the places that are not filled yet never count.
+        unfilled = torch.full((self.window,), torch.finfo(torch.float32).max)
+        return {"norms": unfilled, "count": torch.zeros((), dtype=torch.int64)}
+
+    def update(self, state: State, x: Gradients, context: Context) -> State:
+        return {"norms": push(state["norms"], _norm(x)[None]), "count": (state["count"] + 1).clamp_max(self.window)}
+
+    def apply(self, state: State, x: Gradients, context: Context) -> Gradients:
+        limit = percentile(state["norms"].sort().values, self.percentile, state["count"].clamp_min(1))
+        return _limit_norm(x, limit.float())
+
+    def was_clipped(self, x: Gradients, y: Gradients) -> Tensor:
+        return _changed(x, y).any()
+
+
+def _norm(x: Gradients) -> Tensor:
+    return torch.stack([gradient.square().sum() for gradient in x.values()]).sum().sqrt()
+
+
+def _limit_norm(x: Gradients, limit: float | Tensor) -> Gradients:
+    factor = (limit / (_norm(x) + 1e-6)).clamp_max(1)
+    return {name: gradient * factor for name, gradient in x.items()}
+
+
+def _unit_norms(x: Tensor) -> Tensor:
+    return x.square().sum(list(range(1, x.ndim)) or 0, keepdim=True).sqrt()
+
+
+def _changed(x: Gradients, y: Gradients) -> Tensor:
+    return torch.cat([(y[name] != x[name]).flatten() for name in x])
+
+
+BUILT_IN: dict[str, type[Normalizer]] = {
+    "clip-norm": ClipNorm,
+    "clip-value": ClipValue,
+    "agc": AdaptiveClip,
+    "autoclip": AutoClip,
+}

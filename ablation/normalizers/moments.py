@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from ablation.normalizers.protocol import State
+from ablation.normalizers.transforms import saturate
 
 EPSILON = 1e-8
 
@@ -45,6 +46,19 @@ def merge(moments: State, x: Tensor) -> State:
 def deviation(moments: State) -> Tensor:
     """std + 1e-8, which is safe to divide by."""
     return moments["variance"].sqrt() + EPSILON
+
+
+def weighted_moments(x: Tensor, weights: Tensor) -> State:
+    """The mean and variance of `[samples]` counted `weights` times each, which may be 0."""
+    weights = weights.double()
+    total = weights.sum().clamp_min(1)
+    mean = (weights * x).sum() / total
+    return {"mean": mean, "variance": (weights * (x - mean).square()).sum() / total}
+
+
+def standardize_by(moments: State, x: Tensor) -> Tensor:
+    """(x - mean) / (std + 1e-8) with moments from elsewhere."""
+    return saturate((x.double() - moments["mean"]) / deviation(moments))
 
 
 def standardize(x: Tensor, ddof: int = 0) -> Tensor:

@@ -10,9 +10,11 @@ from ablation.normalizers.moments import (
     deviation,
     merge,
     running_moments,
+    standardize,
     unit_moments,
 )
 from ablation.normalizers.protocol import Context, Normalizer, Spec, State
+from ablation.normalizers.transforms import saturate, symlog
 from ablation.study.checks import Positive
 
 
@@ -36,15 +38,20 @@ class Running(Normalizer):
         std = (state["variance"] + EPSILON).sqrt().float()
         return ((x - state["mean"].float()) / std).clamp(-self.limit, self.limit)
 
+    def was_clipped(self, x: Tensor, y: Tensor) -> Tensor:
+        return y.abs() >= self.limit
+
 
 @dataclass(frozen=True)
 class Batch(Normalizer):
     """Standardize by one scalar mean and std, those of the previous rollout.
 
-    The previous rollout's, so that the learner sees what the policy acted on.
+    The previous rollout's, so that the learner sees what the policy acted on. With `acting = false` the policy
+    acts on raw observations, and the learner's minibatch is standardized by its own mean and std.
     """
 
     site = "observation"
+    acting: bool = True
 
     def init(self, spec: Spec) -> State:
         return unit_moments()
@@ -53,7 +60,19 @@ class Batch(Normalizer):
         return batch_moments(x.flatten())
 
     def apply(self, state: State, x: Tensor, context: Context) -> Tensor:
-        return (x - state["mean"].float()) / deviation(state).float()
+        if not self.acting:
+            return x if context.acting else standardize(x)
+        return saturate((x - state["mean"].float()) / deviation(state).float())
 
 
-BUILT_IN: dict[str, type[Normalizer]] = {"running": Running, "batch": Batch}
+@dataclass(frozen=True)
+class Symlog(Normalizer):
+    """Compress large values: sign(x) ln(1 + |x|)."""
+
+    site = "observation"
+
+    def apply(self, state: State, x: Tensor, context: Context) -> Tensor:
+        return symlog(x)
+
+
+BUILT_IN: dict[str, type[Normalizer]] = {"running": Running, "batch": Batch, "symlog": Symlog}

@@ -81,7 +81,12 @@ class Normalizer(ABC):
         """At the return and td sites: a scalar by which to divide the advantages too."""
         return None
 
+    def was_clipped(self, x: Any, y: Any) -> Tensor:
+        """For one that clips: a boolean mask, of any shape, of what was clipped when `apply` turned `x` into `y`."""
+        raise NotImplementedError
+
 
 def defines(normalizer: Normalizer, method: str) -> bool:
     """Whether the normalizer has its own version of an optional method."""
-    return getattr(type(normalizer), method) is not getattr(Normalizer, method)
+    own = getattr(normalizer, method, None)  # a plug-in may have an option of the same name
+    return callable(own) and getattr(own, "__func__", own) is not getattr(Normalizer, method)

@@ -1,13 +1,23 @@
 """Normalizers of the rewards that the learner sees. `x` is `[time, envs]`. Recorded scores stay raw."""
 
 from dataclasses import dataclass
+from typing import Annotated
 
 import torch
 from torch import Tensor
 
-from ablation.normalizers.moments import EPSILON, merge, running_moments, standardize
+from ablation.normalizers.moments import (
+    EPSILON,
+    batch_moments,
+    merge,
+    running_moments,
+    standardize,
+    standardize_by,
+    weighted_moments,
+)
 from ablation.normalizers.protocol import Context, Normalizer, Spec, State
-from ablation.study.checks import Positive
+from ablation.normalizers.transforms import push, saturate, symlog
+from ablation.study.checks import OFF, Positive, Window
 
 
 @dataclass(frozen=True)
@@ -34,6 +44,9 @@ class ReturnScale(Normalizer):
     def apply(self, state: State, x: Tensor, context: Context) -> Tensor:
         return (x / (state["variance"] + EPSILON).sqrt().float()).clamp(-self.limit, self.limit)
 
+    def was_clipped(self, x: Tensor, y: Tensor) -> Tensor:
+        return y.abs() >= self.limit
+
 
 @dataclass(frozen=True)
 class Batch(Normalizer):
@@ -43,6 +56,28 @@ class Batch(Normalizer):
 
     def apply(self, state: State, x: Tensor, context: Context) -> Tensor:
         return standardize(x)
+
+
+@dataclass(frozen=True)
+class Running(Normalizer):
+    """Standardize over all rewards so far, or over the latest `window` of them."""
+
+    site = "reward"
+    window: Annotated[Window | None, OFF] = None
+
+    def init(self, spec: Spec) -> State:
+        if self.window is None:
+            return running_moments()
+        return {"latest": torch.zeros(self.window), "filled": torch.zeros(self.window)}
+
+    def update(self, state: State, x: Tensor, context: Context) -> State:
+        x = x.flatten()
+        if self.window is None:
+            return merge(state, x)
+        return {"latest": push(state["latest"], x), "filled": push(state["filled"], torch.ones_like(x))}
+
+    def apply(self, state: State, x: Tensor, context: Context) -> Tensor:
+        return standardize_by(state if self.window is None else weighted_moments(state["latest"], state["filled"]), x)
 
 
 @dataclass(frozen=True)
@@ -66,10 +101,75 @@ class Clip(Normalizer):
     def apply(self, state: State, x: Tensor, context: Context) -> Tensor:
         return x.clamp(-self.limit, self.limit)
 
+    def was_clipped(self, x: Tensor, y: Tensor) -> Tensor:
+        return y != x
+
+
+@dataclass(frozen=True)
+class DynamicClip(Normalizer):
+    """Clip to the mean +- k std of the latest rollouts.
+
+    Those are the last `window` rollouts, this one included. A rare reward is an outlier, and is cut down.
+    """
+
+    site = "reward"
+    k: Positive = 2.0
+    window: Window = 2
+
+    def init(self, spec: Spec) -> State:
+        return {"rollouts": torch.zeros(self.window, 3, dtype=torch.float64)}  # each one's count, mean and variance
+
+    def update(self, state: State, x: Tensor, context: Context) -> State:
+        moments = batch_moments(x.flatten())
+        row = torch.stack([torch.full_like(moments["mean"], x.numel()), moments["mean"], moments["variance"]])
+        return {"rollouts": push(state["rollouts"], row[None])}
+
+    def apply(self, state: State, x: Tensor, context: Context) -> Tensor:
+        counts, means, variances = state["rollouts"].unbind(1)
+        between, within = weighted_moments(means, counts), weighted_moments(variances, counts)["mean"]
+        reach = self.k * (between["variance"] + within).sqrt()
+        return x.clamp((between["mean"] - reach).float(), (between["mean"] + reach).float())
+
+    def was_clipped(self, x: Tensor, y: Tensor) -> Tensor:
+        return y != x
+
+
+@dataclass(frozen=True)
+class Symlog(Normalizer):
+    """Compress large rewards: sign(r) ln(1 + |r|)."""
+
+    site = "reward"
+
+    def apply(self, state: State, x: Tensor, context: Context) -> Tensor:
+        return symlog(x)
+
+
+@dataclass(frozen=True)
+class Center(Normalizer):
+    """Subtract the running mean reward.
+
+    Naik et al. 2024. Meant for tasks that never terminate: it erases a constant reward, such as CartPole's.
+    """
+
+    site = "reward"
+
+    def init(self, spec: Spec) -> State:
+        return running_moments()
+
+    def update(self, state: State, x: Tensor, context: Context) -> State:
+        return merge(state, x.flatten())
+
+    def apply(self, state: State, x: Tensor, context: Context) -> Tensor:
+        return saturate(x.double() - state["mean"])
+
 
 BUILT_IN: dict[str, type[Normalizer]] = {
     "return-scale": ReturnScale,
     "batch": Batch,
+    "running": Running,
     "sign": Sign,
     "clip": Clip,
+    "dynamic-clip": DynamicClip,
+    "symlog": Symlog,
+    "center": Center,
 }

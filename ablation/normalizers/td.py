@@ -7,6 +7,7 @@ from torch import Tensor
 
 from ablation.normalizers.moments import batch_moments, merge, running_moments
 from ablation.normalizers.protocol import Context, Normalizer, Spec, State
+from ablation.normalizers.transforms import saturate
 from ablation.study.checks import Positive
 
 
@@ -36,7 +37,7 @@ class ReturnBasedScaling(Normalizer):
         return moments | {"scale": scale.float()}
 
     def apply(self, state: State, x: Tensor, context: Context) -> Tensor:
-        return x / state["scale"]
+        return saturate(x / state["scale"])
 
     def advantage_scale(self, state: State) -> Tensor | None:
         return state["scale"] if self.scale_advantage else None

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from ablation.errors import InputError
-from ablation.study.checks import Table, checked, checked_table, dotted
+from ablation.study.checks import Table, checked, checked_model, checked_table, dotted
 from ablation.study.settings import SITES, Train
 
 
@@ -36,8 +36,7 @@ def parse_arms(value: object, table: str, swept: Collection[str], top_level: Col
 
 def parse_train(value: object, key: str) -> Table:
     """The training settings that a table gives, and no defaults."""
-    train: Train = checked(Train, checked_table(value, Train.model_fields, key), key)
-    return train.model_dump(exclude_unset=True)
+    return checked_model(Train, value, key).model_dump(exclude_unset=True)
 
 
 def require_visible(name: str, key: str) -> None:

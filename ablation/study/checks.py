@@ -3,13 +3,14 @@
 import json
 import re
 from collections.abc import Collection, Iterable
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
-from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError
+from pydantic import BaseModel, BeforeValidator, Field, TypeAdapter, ValidationError
 
 from ablation.errors import InputError, about, unknown
 
 Table = dict[str, Any]
+Model = TypeVar("Model", bound=BaseModel)
 
 
 def _whole(value: object) -> object:
@@ -22,6 +23,9 @@ Natural = Annotated[int, Field(ge=0), BeforeValidator(_whole)]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 NonNegative = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Fraction = Annotated[float, Field(ge=0, le=1, allow_inf_nan=False)]
+Percent = Annotated[float, Field(ge=0, le=100, allow_inf_nan=False)]
+Window = Annotated[int, Field(ge=1, le=1_000_000), BeforeValidator(_whole)]  # each run holds this many values
+OFF = BeforeValidator(lambda value: None if value is False else value)  # TOML has no null
 
 _TOML_WORDS = {
     "Input should be": "must be",
@@ -80,6 +84,12 @@ def checked_table(value: object, allowed: Collection[str], key: str) -> Table:
     with about(key):
         require_known("key", table, allowed)
     return table
+
+
+def checked_model(kind: type[Model], value: object, key: str) -> Model:
+    """A table as the model `kind`."""
+    model: Model = checked(kind, checked_table(value, kind.model_fields, key), key)
+    return model
 
 
 def require_known(kind: str, names: Iterable[str], allowed: Collection[str]) -> None:

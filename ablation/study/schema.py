@@ -15,16 +15,17 @@ from ablation.study.checks import (
     Table,
     checked,
     checked_list,
+    checked_model,
     checked_table,
     dotted,
     require_known,
 )
 from ablation.study.factors import parse_factors
-from ablation.study.settings import ALGOS, Atari, Train
+from ablation.study.settings import ALGOS, Atari, Evaluation, Train
 
 MOST_RUNS = 1_000_000
 _REQUIRED = {"envs": '["CartPole-v1"]', "algos": '["a2c", "ppo"]', "seeds": "10", "steps": "100_000"}
-_KEYS = (*_REQUIRED, "baseline", "train", "sweep", "arms", "factors", "design", "atari", "report")
+_KEYS = (*_REQUIRED, "baseline", "train", "sweep", "arms", "factors", "design", "atari", "evaluation", "report")
 
 KeyPath = tuple[str, ...]
 
@@ -47,6 +48,7 @@ class Study:
     design: str | None
     factors: dict[str, list[str]]  # for each arm that the design generated, the factors that are on
     atari: Atari
+    evaluation: Evaluation
     report: Table
     overridden: frozenset[KeyPath]
 
@@ -104,7 +106,8 @@ def _parse(table: Table, path: Path, label: str, overridden: frozenset[KeyPath])
         arms=arms,
         design=design.name,
         factors=design.combinations(),
-        atari=checked(Atari, checked_table(table.get("atari", {}), Atari.model_fields, "atari"), "atari"),
+        atari=checked_model(Atari, table.get("atari", {}), "atari"),
+        evaluation=checked_model(Evaluation, table.get("evaluation", {}), "evaluation"),
         report=_report(table.get("report", {}), arms),
         overridden=overridden,
     )

@@ -6,10 +6,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue
 
-from ablation.errors import InputError
-from ablation.study.checks import Count, Fraction, Natural, NonNegative, Positive, Table
+from ablation.study.checks import OFF, Count, Fraction, Natural, NonNegative, Positive, Table
 
-ALGOS = ("a2c", "ppo")
+ALGOS = ("a2c", "ppo", "reinforce")
 SITES = ("observation", "reward", "return", "td", "advantage", "gradient")
 _C_INT = Field(le=2**30)  # the emulator counts in 32 bits
 
@@ -19,33 +18,60 @@ class _Frozen(BaseModel):
 
 
 class Train(_Frozen):
-    """The `[train]` table. The defaults here are PPO's on vectors; `resolve_train` has the others.
+    """The `[train]` table. The defaults here are PPO's on vectors; `defaults.resolve_train` has the others.
 
     A new key's default must be how runs behaved without it: stored settings are read through this class.
     """
 
     num_envs: Count = 4
-    rollout: Count = 128
-    episodes_per_update: Count | None = None
+    rollout: Count | None = 128  # None with whole-episode updates
+    episodes_per_update: Annotated[Count | None, OFF] = None
     epochs: Count = 4
     minibatches: Count = 4
-    optimizer: Literal["adam", "rmsprop"] = "adam"
+    optimizer: Literal["adam", "rmsprop", "rmsprop-tf", "sgd"] = "adam"
     optimizer_eps: Positive = 1e-5
     lr: NonNegative = 2.5e-4
+    actor_lr: Annotated[NonNegative | None, OFF] = None
+    critic_lr: Annotated[NonNegative | None, OFF] = None
+    anneal: bool = False
     gamma: Fraction = 0.99
+    target: Literal["gae", "one-step", "monte-carlo"] = "gae"
     gae_lambda: Fraction = 0.95
+    bootstrap_truncation: bool = True
+    reward_scale: Positive = 1.0
     entropy_coef: NonNegative = 0.01
     value_coef: NonNegative = 0.5
+    aux_coef: NonNegative = 0.0
     clip: Positive | None = 0.2
-    bootstrap_truncation: bool = True
-    network: Literal["mlp", "small-cnn", "nature-cnn"] = "mlp"
+    anneal_clip: bool = False
+    value_clip: Annotated[Positive | None, OFF] = None
+    target_kl: Annotated[Positive | None, OFF] = None
+    network: Literal["mlp", "small-cnn", "nature-cnn", "minatar-cnn"] = "mlp"
     hidden: list[Count] = [64, 64]
+    critic_hidden: Annotated[list[Count] | None, OFF] = None
     shared: bool = False
+    layer_norm: bool = False
+    init: Literal["orthogonal", "torch"] = "orthogonal"
+    recurrent: bool = False
+    lstm_size: Annotated[Count, Field(multiple_of=4)] = 64  # so that it needs no padding
+    previous_action: bool = False
+    action_std: Literal["learned", "fixed", "state-dependent"] = "learned"
+    initial_std: Positive = 1.0
+    action_bounds: Literal["clip", "rescale", "tanh"] = "clip"
 
     @property
     def batch(self) -> int:
-        """Agent steps in one rollout."""
-        return self.num_envs * self.rollout
+        """Agent steps in one rollout; with whole-episode updates, the fewest that it could have."""
+        return self.num_envs * (self.rollout or self.episodes_per_update or 0)
+
+
+class Evaluation(_Frozen):
+    """The `[evaluation]` table."""
+
+    episodes: Annotated[Natural, Field(le=1_000_000)] = 10
+    every: Annotated[Count | None, OFF] = None  # agent steps; there is always one at the end
+    deterministic: bool = False
+    max_length: Count = 27_000  # an environment may never end an episode; this is ALE's own limit
 
 
 class Atari(_Frozen):
@@ -78,6 +104,7 @@ class Settings(_Frozen):
     steps: int
     train: Train
     atari: Atari | None = None
+    evaluation: Evaluation = Evaluation()
     normalizers: dict[str, list[Use]] = {}
     sources: dict[str, str] = {}
 
@@ -95,31 +122,7 @@ class Settings(_Frozen):
             "steps": self.steps,
             **{f"train.{key}": value for key, value in self.train},
             **{f"atari.{key}": value for key, value in self.atari or ()},
+            **{f"evaluation.{key}": value for key, value in self.evaluation},
             **{site: " -> ".join(map(str, chain)) for site, chain in self.normalizers.items()},
             **{f"source of {name}": digest[:12] for name, digest in self.sources.items()},
         }
-
-
-_A2C: Table = {"rollout": 5, "epochs": 1, "minibatches": 1}
-_PIXELS: Table = {"num_envs": 16, "network": "small-cnn", "shared": True}
-_DEFAULTS: dict[tuple[str, bool], Table] = {
-    ("ppo", False): {},
-    ("ppo", True): _PIXELS | {"rollout": 64, "epochs": 3, "lr": 5e-4},
-    ("a2c", False): _A2C | {"num_envs": 8, "gae_lambda": 1.0, "optimizer": "rmsprop", "lr": 7e-4, "entropy_coef": 0.0},
-    ("a2c", True): _A2C | _PIXELS,
-}
-_HIDDEN = {"mlp": [64, 64], "small-cnn": [256], "nature-cnn": [512]}
-
-
-def resolve_train(algo: str, given: Table, *, pixels: bool) -> Train:
-    """The `given` settings over the defaults of `algo` for pixel or vector observations."""
-    values = _DEFAULTS[algo, pixels] | given
-    values.setdefault("hidden", _HIDDEN[values.get("network", "mlp")])
-    if algo == "a2c":
-        values["clip"] = None  # A2C has no ratio to clip, and its manifest should not say otherwise.
-    train = Train(**values)
-    if train.minibatches > train.batch:
-        raise InputError(
-            f"train.minibatches is {train.minibatches}, but a rollout has only {train.batch} steps (num_envs x rollout)"
-        )
-    return train

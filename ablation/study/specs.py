@@ -80,4 +80,4 @@ def select(runs: Sequence[RunSpec], only: Mapping[str, object]) -> list[RunSpec]
 def _bare(value: object) -> str:
     if isinstance(value, list):
         return "x".join(map(str, value))
-    return value if isinstance(value, str) else shown(value)
+    return value if isinstance(value, str) else shown(False if value is None else value)

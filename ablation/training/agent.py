@@ -1,6 +1,6 @@
 """Everything that a cohort learns or is tuned by, in one value."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import torch
@@ -10,6 +10,7 @@ from ablation.envs.interface import Spaces
 from ablation.networks.actor_critic import ActorCritic
 from ablation.normalizers.protocol import Spec
 from ablation.streams import Stream, generator
+from ablation.study.settings import Train
 from ablation.study.specs import RunSpec
 from ablation.training.objectives import OBJECTIVES
 from ablation.training.optimizers import OPTIMIZERS
@@ -20,17 +21,34 @@ class Hyperparameters(NamedTuple):
     """The `[train]` settings that may differ within a cohort, each a `[runs]` tensor."""
 
     lr: Tensor
+    actor_lr: Tensor
+    critic_lr: Tensor
     gamma: Tensor
     gae_lambda: Tensor
+    reward_scale: Tensor
     entropy_coef: Tensor
     value_coef: Tensor
+    aux_coef: Tensor
     clip: Tensor
+    value_clip: Tensor
+    target_kl: Tensor
 
 
 def cohort_key(run: RunSpec) -> tuple[object, ...]:
-    """Runs may train together if this is equal: they have the same shapes and schedule."""
-    train = run.settings.train.model_dump_json(exclude=set(Hyperparameters._fields))
-    return run.env, run.algo, run.settings.steps, run.settings.atari, train, _reuses_maps(run)
+    """Runs may train together if this is equal: they have the same shapes and schedule, and do the same work."""
+    settings, train = run.settings, run.settings.train
+    fixed = train.model_dump_json(exclude={*Hyperparameters._fields, "target"})  # the target is in gae_lambda
+    in_use = *map(bool, (train.aux_coef, train.value_clip, train.target_kl)), _splits_lr(train), _reuses_maps(run)
+    return run.env, run.algo, settings.steps, settings.atari, settings.evaluation, fixed, in_use
+
+
+def _splits_lr(train: Train) -> bool:
+    return train.actor_lr is not None or train.critic_lr is not None
+
+
+def _number(train: Train, name: str) -> float:
+    value: float | None = getattr(train, name)
+    return value if value is not None else train.lr if name.endswith("_lr") else 0.0
 
 
 def _reuses_maps(run: RunSpec) -> bool:
@@ -46,32 +64,56 @@ def _reuses_maps(run: RunSpec) -> bool:
 class Agent:
     def __init__(self, runs: Sequence[RunSpec], spaces: Spaces, device: torch.device):
         self.train = train = runs[0].settings.train  # good only for what `cohort_key` holds equal
+        self.spaces, self.evaluation = spaces, runs[0].settings.evaluation
         self.hyperparameters = Hyperparameters._make(
-            torch.tensor([getattr(run.settings.train, name) or 0.0 for run in runs], device=device)
+            torch.tensor([_number(run.settings.train, name) for run in runs], device=device)
             for name in Hyperparameters._fields
         )
         self.reuses_maps = all(map(_reuses_maps, runs))
         self.objective = OBJECTIVES[runs[0].algo]
-        self.network = ActorCritic(train, spaces.observation_shape, spaces.actions, discrete=spaces.discrete)
+        self.network = ActorCritic(
+            train,
+            spaces.observation_shape,
+            spaces.actions,
+            discrete=spaces.discrete,
+            critic=runs[0].algo != "reinforce",
+        )
         layout = self.network.layout
 
         seeds = {run.seed for run in runs}
-        starts = {seed: layout.initial(int(generator(seed, Stream.WEIGHTS).integers(2**63))) for seed in seeds}
+        starts = {
+            seed: layout.initial(int(generator(seed, Stream.WEIGHTS).integers(2**63)), train.init) for seed in seeds
+        }
         self.parameters = torch.stack([starts[run.seed] for run in runs]).to(device)
         # Autograd's leaves share the flat buffer's memory, so that one optimizer pass moves them all.
         self.weights = {name: view.detach().requires_grad_() for name, view in layout.stored(self.parameters).items()}
         self.named_parameters = layout.named(self.parameters)
         self.optimizer = OPTIMIZERS[train.optimizer](self.parameters, train.optimizer_eps)
+        self.learning_rates = self._learning_rates()
+        self.memory = self.blank_memory(train.num_envs)  # the training environments', between rollouts
 
         shapes = {name: parameter.shape for name, parameter in layout.parameters.items()}
         spec = Spec(observation_shape=spaces.observation_shape, num_envs=train.num_envs, parameter_shapes=shapes)
         self.sites = Sites(runs, spec, layout, device)
         self.known = {"gamma": self.hyperparameters.gamma}  # what a normalizer's context has at every site
-        self._pixels = spaces.pixels
+        self._bounds = None if train.action_bounds == "clip" else torch.tensor(spaces.bounds, device=device)
 
-    def inputs(self, observations: Tensor, *, acting: bool) -> Tensor:
+    def blank_memory(self, num_envs: int) -> Tensor | None:
+        """What a recurrent policy starts an episode with, `[runs, envs, memory]`."""
+        if self.network.recurrence is None:
+            return None
+        return self.parameters.new_zeros(len(self.parameters), num_envs, self.network.recurrence.memory_size)
+
+    def playable(self, actions: Tensor) -> Tensor:
+        """The policy's actions in the environment's units. The environment clips them to its bounds."""
+        if self._bounds is None:
+            return actions
+        low, high = self._bounds.unbind()
+        return low + (high - low) / 2 * (1 + (actions.tanh() if self.train.action_bounds == "tanh" else actions))
+
+    def inputs(self, observations: Tensor, *, acting: bool, measured: bool = False) -> Tensor:
         """What the network sees of `[runs, samples, ...]` raw observations."""
-        return self.sites.observation.apply(self._floats(observations), self.known, acting=acting)
+        return self.sites.observation.apply(self._floats(observations), self.known, acting=acting, measured=measured)
 
     def observe(self, observations: Tensor) -> None:
         """Update the observation normalizers with `[runs, time, envs, ...]` raw observations."""
@@ -85,5 +127,22 @@ class Agent:
             tensors |= chains.state_of(run)
         return tensors
 
+    def load(self, run: int, tensors: Mapping[str, Tensor]) -> None:
+        """The inverse of `tensors_of`."""
+        for name, value in self.named_parameters.items():
+            value[run] = tensors[f"network.{name}"]
+        for chains in self.sites:
+            chains.load(run, tensors)
+
+    def _learning_rates(self) -> Tensor:
+        """`[runs, 1]`, or `[runs, size]` if the parts have their own. A shared torso has `lr`."""
+        rates = self.hyperparameters
+        if not _splits_lr(self.train):
+            return rates.lr[:, None]
+        result = torch.zeros_like(self.parameters)
+        for span, rate in zip(self.network.spans, (rates.lr, rates.actor_lr, rates.critic_lr), strict=True):
+            result[:, span] = rate[:, None]
+        return result
+
     def _floats(self, observations: Tensor) -> Tensor:
-        return observations.float().div_(255) if self._pixels else observations
+        return observations.float().div_(255) if self.spaces.pixels else observations

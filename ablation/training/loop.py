@@ -10,12 +10,14 @@ import torch
 
 from ablation.envs.lookup import EnvSource
 from ablation.streams import Stream, generator
+from ablation.study.settings import Evaluation, Train
 from ablation.training.agent import Agent
 from ablation.training.allocator import keep_freed_memory
 from ablation.training.episodes import Episode, Episodes
+from ablation.training.evaluation import evaluate
 from ablation.training.noise import Noise
 from ablation.training.random_policy import calibration_observations
-from ablation.training.rollout import collect
+from ablation.training.rollout import Rollout, collect
 from ablation.training.update import update
 
 
@@ -26,13 +28,14 @@ class Iteration(NamedTuple):
     episodes: list[Episode]
     statistics: np.ndarray | None  # `[runs, statistics]`; None for a last, partial rollout
     finite: np.ndarray  # `[runs]`: false for a run that has diverged
+    evaluations: list[Episode]
 
 
 def train(
     agent: Agent, source: EnvSource, seeds: Sequence[int], steps: int, threads: int = 1
 ) -> Generator[Iteration, None, None]:
     """Train `agent` in place for `steps` agent steps a run. Emulators may step on `threads` threads."""
-    device, num_envs, rollout_length = agent.parameters.device, agent.train.num_envs, agent.train.rollout
+    device, num_envs, settings = agent.parameters.device, agent.train.num_envs, agent.train
     keep_freed_memory()
     if agent.sites.observation:
         agent.observe(calibration_observations(source, seeds, device))
@@ -42,14 +45,32 @@ def train(
     with closing(source.build(generators, num_envs, device, threads)) as envs:
         observations = envs.reset()
         while episodes.steps < steps:
-            length = min(rollout_length, math.ceil((steps - episodes.steps) / num_envs))
-            rollout, observations = collect(agent, envs, observations, noise.for_actions(length))
+            before, left = episodes.steps, math.ceil((steps - episodes.steps) / num_envs)
+            draws = noise.for_actions(min(settings.rollout, left)) if settings.rollout else noise.step_by_step(left)
+            rollout, observations = collect(agent, envs, observations, draws)
             # What is left of the budget after the last whole rollout is played, but not learned from.
-            statistics = update(agent, rollout, noise.for_minibatches()) if length == rollout_length else None
+            statistics = None
+            if _is_whole(rollout, settings):
+                orders = noise.for_minibatches(rollout.rewards.shape[1])
+                statistics = update(agent, rollout, orders, remaining=1 - before / steps)
 
             # A NaN or an infinity anywhere survives a sum.
             check = agent.parameters.sum(1) + rollout.rewards.sum((1, 2)) + rollout.values.sum((1, 2))
             finite = torch.isfinite(check if statistics is None else check + statistics[:, 0])
             ended = episodes.add(rollout.rewards, rollout.finished)
+            evaluated = []
+            if _evaluation_is_due(agent.evaluation, before, episodes.steps, steps):
+                evaluated = evaluate(agent, source, seeds, agent.evaluation, episodes.steps, threads)
             on_host = None if statistics is None else statistics.cpu().numpy()
-            yield Iteration(episodes.steps, ended, on_host, finite.cpu().numpy())
+            yield Iteration(episodes.steps, ended, on_host, finite.cpu().numpy(), evaluated)
+
+
+def _is_whole(rollout: Rollout, settings: Train) -> bool:
+    if settings.rollout:
+        return rollout.rewards.shape[1] == settings.rollout
+    return int(rollout.finished.sum()) == settings.episodes_per_update
+
+
+def _evaluation_is_due(protocol: Evaluation, before: int, after: int, budget: int) -> bool:
+    passed_a_multiple = protocol.every is not None and after // protocol.every > before // protocol.every
+    return protocol.episodes > 0 and (after >= budget or passed_a_multiple)

@@ -1,6 +1,6 @@
 """A cohort's randomness, drawn on the host from each run's own generators before the device needs it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
@@ -18,16 +18,28 @@ class Noise:
 
     def for_actions(self, length: int) -> Tensor:
         """`[time, runs, envs, actions]`"""
-        network = self._agent.network
-        shape = (length, self._agent.train.num_envs, network.actions)
-        draws = np.stack([network.distribution.noise(stream, shape) for stream in self._actions], 1)
-        return torch.from_numpy(draws.astype(np.float32)).to(self._agent.parameters.device)
+        return action_noise(self._agent, self._actions, length, self._agent.train.num_envs)
 
-    def for_minibatches(self) -> Tensor | None:
-        """Each epoch's order of the samples, `[epochs, runs, samples]`. A single minibatch needs none."""
+    def step_by_step(self, most: int) -> Iterator[Tensor]:
+        """The rows of `for_actions`, each drawn when it is needed, for a rollout whose length is not known."""
+        return (self.for_actions(1)[0] for _ in range(most))
+
+    def for_minibatches(self, length: int | None = None) -> Tensor | None:
+        """Each epoch's order of the samples, `[epochs, runs, samples]`. A single minibatch needs none.
+
+        A recurrent policy gets an order of the environments. `length` is the rollout's, if that varies.
+        """
         train = self._agent.train
         if train.minibatches == 1:
             return None
-        ordered = np.tile(np.arange(train.batch), (train.epochs, 1))
+        count = train.num_envs if train.recurrent else train.num_envs * length if length else train.batch
+        ordered = np.tile(np.arange(count), (train.epochs, 1))
         orders = np.stack([stream.permuted(ordered, axis=1) for stream in self._minibatches], 1)
         return torch.from_numpy(orders).to(self._agent.parameters.device)
+
+
+def action_noise(agent: Agent, streams: Sequence[np.random.Generator], length: int, num_envs: int) -> Tensor:
+    """`[time, runs, envs, actions]`"""
+    shape = (length, num_envs, agent.network.actions)
+    draws = np.stack([agent.network.distribution.noise(stream, shape) for stream in streams], 1)
+    return torch.from_numpy(draws.astype(np.float32)).to(agent.parameters.device)

@@ -5,7 +5,7 @@ from torch import Tensor
 
 
 def policy_gradient(log_probabilities: Tensor, old: Tensor, advantages: Tensor, clip: Tensor) -> Tensor:
-    """A2C (Mnih et al. 2016): -mean(A log pi)."""
+    """A2C (Mnih et al. 2016) and REINFORCE (Williams 1992): -mean(A log pi)."""
     return -(advantages * log_probabilities).mean(1)
 
 
@@ -16,4 +16,4 @@ def clipped_surrogate(log_probabilities: Tensor, old: Tensor, advantages: Tensor
     return -torch.minimum(ratios * advantages, clipped * advantages).mean(1)
 
 
-OBJECTIVES = {"a2c": policy_gradient, "ppo": clipped_surrogate}
+OBJECTIVES = {"a2c": policy_gradient, "reinforce": policy_gradient, "ppo": clipped_surrogate}

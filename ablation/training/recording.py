@@ -20,9 +20,13 @@ class Recorder:
         self.live = dict(enumerate(writers))
         self._agent = agent
         self._budget = steps
-        self._total_updates = math.ceil(steps / agent.train.num_envs) // agent.train.rollout
-        self._updates = self._unwritten = 0
+        train = agent.train
+        # The step of the last update, where that is known beforehand.
+        self._last = math.ceil(steps / train.num_envs) // train.rollout * train.batch if train.rollout else steps
+        self._updated_at = self._unwritten = 0
         self._sums = np.zeros((len(writers), len(STATISTICS)))
+        for writer in writers:
+            writer.describe(actions={"discrete": agent.spaces.discrete, "size": agent.spaces.actions})
 
     def record(self, iteration: Iteration) -> None:
         for episode in iteration.episodes:
@@ -34,26 +38,35 @@ class Recorder:
         for run in self.live.keys() & np.flatnonzero(~iteration.finite).tolist():
             reason = f"a reward, value, loss or parameter was not finite by step {iteration.steps}"
             self.live.pop(run).finish("diverged", reason=reason)
+        for episode in iteration.evaluations:
+            if episode.run in self.live:
+                self.live[episode.run].add_evaluation(episode.step, episode.score, episode.length)
         if iteration.statistics is not None:
             self._add_update(iteration.steps, np.where(iteration.finite[:, None], iteration.statistics, 0))
         if iteration.steps >= self._budget:
+            if self._unwritten:
+                self._write_row()
+            remark = (
+                None
+                if self._updated_at
+                else "the budget ended before train.episodes_per_update episodes, so nothing was learned"
+            )
             for run in list(self.live):
                 tensors = {name: value.cpu().numpy() for name, value in self._agent.tensors_of(run).items()}
-                self.live.pop(run).finish("done", agent=tensors)
+                self.live.pop(run).finish("done", agent=tensors, reason=remark)
 
     def _add_update(self, steps: int, statistics: np.ndarray) -> None:
         self._sums += statistics
         self._unwritten += 1
-        self._updates += 1
-        if self._row_of(self._updates) == self._row_of(self._updates - 1):
-            return
+        before, self._updated_at = self._updated_at, steps
+        if steps * _ROWS // self._last > before * _ROWS // self._last:
+            self._write_row()
+
+    def _write_row(self) -> None:
         rows = [dict(zip(STATISTICS, means, strict=True)) for means in (self._sums / self._unwritten).tolist()]
         for chains in self._agent.sites:
             for run, column, value in chains.effects():
                 rows[run][column] = value
         for run, writer in self.live.items():
-            writer.add_update(steps, rows[run])
+            writer.add_update(self._updated_at, rows[run])
         self._sums[:] = self._unwritten = 0
-
-    def _row_of(self, updates: int) -> int:
-        return updates * _ROWS // self._total_updates

@@ -43,7 +43,7 @@ def _links(run: RunSpec, layout: Layout) -> dict[str, list[Link]]:
         for use in chain:
             normalizer = build(site, use, run.sources)
             if site == "gradient":
-                normalizer = (_ByNameWithState if defines(normalizer, "update") else _ByName)(normalizer, layout)
+                normalizer = _ByName(normalizer, layout)
             label = f"{site}.{use.use.rpartition(':')[2]}"
             seen[label] += 1
             links.setdefault(site, []).append(Link(label if seen[label] == 1 else f"{label}#{seen[label]}", normalizer))
@@ -57,17 +57,24 @@ class _ByName(Normalizer):
     inner: Normalizer
     layout: Layout
 
+    def __post_init__(self) -> None:
+        # Only the optional methods that `inner` has, since the chain pays for each one that is defined.
+        for method, by_name in {"update": self._update, "was_clipped": self._was_clipped}.items():
+            if defines(self.inner, method):
+                object.__setattr__(self, method, by_name)
+
     def init(self, spec: Spec) -> State:
         return self.inner.init(spec)
 
     def apply(self, state: State, x: Tensor, context: Context) -> Tensor:
         return self.layout.flatten(self.inner.apply(state, self.layout.named(x), self._named(context)))
 
+    def _update(self, state: State, x: Tensor, context: Context) -> State:
+        return self.inner.update(state, self.layout.named(x), self._named(context))
+
+    def _was_clipped(self, x: Tensor, y: Tensor) -> Tensor:
+        return self.inner.was_clipped(self.layout.named(x), self.layout.named(y))
+
     def _named(self, context: Context) -> Context:
         known = vars(context)
         return Context(**known | {"parameters": self.layout.named(known["parameters"])})
-
-
-class _ByNameWithState(_ByName):
-    def update(self, state: State, x: Tensor, context: Context) -> State:
-        return self.inner.update(state, self.layout.named(x), self._named(context))

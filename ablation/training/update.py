@@ -1,21 +1,20 @@
-"""Learning from one rollout. The same code serves A2C and PPO, and knows sites, never a normalizer's name.
+"""Learning from one rollout. The same code serves every algorithm, and knows sites, never a normalizer's name.
 
-Nothing here reads a tensor's value on the host, so a GPU never waits for Python.
+Nothing here makes a GPU wait for Python by reading a tensor's value on the host.
 """
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-from ablation.networks.actor_critic import Maps
+from ablation.networks.torso import Maps
 from ablation.normalizers.chain import Known
 from ablation.training.agent import Agent
-from ablation.training.returns import generalized_advantages
+from ablation.training.batches import Batch, minibatches, prepare
 from ablation.training.rollout import Rollout
 
-STATISTICS = (
+_PER_STEP = (
     "loss",
     "policy_loss",
     "value_loss",
@@ -24,95 +23,101 @@ STATISTICS = (
     "grad_norm",
     "actor_grad_norm",
     "critic_grad_norm",
-    "explained_variance",
+    "aux_loss",
+    "clip_fraction",
 )
+# New ones go last, so that a column of updates.csv keeps its place.
+STATISTICS = (*_PER_STEP[:8], "explained_variance", *_PER_STEP[8:], "lr", "optimizer_steps")
 
 
-class Batch(NamedTuple):
-    """Each is `[runs, samples, ...]`."""
+@dataclass(frozen=True)
+class _Shared:
+    """What all the optimizer steps of one update have in common."""
 
-    observations: Tensor
-    actions: Tensor
-    log_probabilities: Tensor
-    advantages: Tensor
-    targets: Tensor
+    known: Known
+    maps: Maps
+    length: int  # of the rollout
+    learning_rates: Tensor
+    clip: Tensor
 
 
-def update(agent: Agent, rollout: Rollout, orders: Tensor | None) -> Tensor:
-    """Take a rollout's optimizer steps. Returns the `STATISTICS`, `[runs, statistics]`, averaged over them."""
+def update(agent: Agent, rollout: Rollout, orders: Tensor | None, remaining: float = 1.0) -> Tensor:
+    """Take a rollout's optimizer steps. Returns the `STATISTICS`, `[runs, statistics]`, averaged over them.
+
+    `remaining` is the share of the budget that was left before the rollout, for annealing.
+    """
+    train, rates = agent.train, agent.hyperparameters
     batch, known, explained_variance = prepare(agent, rollout)
     maps = {name: x.flatten(1, 2) for name, x in rollout.maps.items()}
-    steps = [_optimize(agent, minibatch, known, maps) for minibatch in _minibatches(batch, orders, agent)]
+    slowing, narrowing = (remaining if annealed else 1.0 for annealed in (train.anneal, train.anneal_clip))
+    shared = _Shared(known, maps, rollout.values.shape[1], agent.learning_rates * slowing, rates.clip * narrowing)
+
+    # A run that passes `target_kl` sits out the remaining steps, while its neighbours take them.
+    active = torch.ones_like(rates.lr, dtype=torch.bool) if train.target_kl else None
+    totals = rates.lr.new_zeros(len(rates.lr), len(_PER_STEP) + 2)
+    for epoch in range(train.epochs):
+        for minibatch in minibatches(batch, None if orders is None else orders[epoch], train):
+            row, active = _optimize(agent, minibatch, shared, active, first_epoch=epoch == 0)
+            totals += row
+        if active is not None and active.is_cpu and not active.any():  # only a CPU can ask for free
+            break
     # Last, so that the learner has seen exactly the inputs that the policy acted on.
     agent.observe(rollout.observations)
-    return torch.cat([torch.stack(steps, 2).mean(2), explained_variance[:, None]], 1)
+
+    means, taken = totals[:, :-2] / totals[:, -2:-1], totals[:, -1:]
+    return torch.cat([means[:, :8], explained_variance[:, None], means[:, 8:], rates.lr[:, None] * slowing, taken], 1)
 
 
-@torch.no_grad()
-def prepare(agent: Agent, rollout: Rollout) -> tuple[Batch, Known, Tensor]:
-    """From rewards to advantages and targets. Also returns the normalizers' context and the explained variance."""
-    sites, rates = agent.sites, agent.hyperparameters
-    known = agent.known | {"terminated": rollout.terminated, "truncated": rollout.truncated}
-    known["rewards"] = rewards = sites.reward.update_and_apply(rollout.rewards.float(), known)
+def _optimize(
+    agent: Agent, batch: Batch, shared: _Shared, active: Tensor | None, *, first_epoch: bool
+) -> tuple[Tensor, Tensor | None]:
+    """One optimizer step of the `active` runs, or of all. Returns a row for each run, and those that go on.
 
-    values = sites.returns.invert(rollout.values, known)
-    next_values = sites.returns.invert(rollout.next_values, known)
-    ends = rollout.terminated | rollout.truncated
-    terminal = rollout.terminated if agent.train.bootstrap_truncation else ends
-    advantages = generalized_advantages(rewards, values, next_values, terminal, ends, rates.gamma, rates.gae_lambda)
-    known["returns"] = returns = advantages + values
-    spread = _variance(returns)
-    explained_variance = torch.where(spread > 0, 1 - _variance(advantages) / spread, 0)
+    The row has the `_PER_STEP` statistics, whether they count, and whether the step was taken.
+    """
+    sites, rates, network = agent.sites, agent.hyperparameters, agent.network
+    advantages = sites.minibatch_advantage.update_and_apply(batch.advantages, shared.known, active=active)
+    inputs = agent.inputs(batch.observations, acting=False, measured=first_epoch)
+    outputs = network(agent.weights, inputs, dict(shared.maps), batch.memories, shared.length)
+    log_probabilities = outputs.policy.log_probability(batch.actions)
 
-    head = [agent.named_parameters[f"critic.head.{name}"] for name in ("weight", "bias")]
-    targets = sites.returns.update_and_apply(returns, known, head)
-    if sites.td:
-        # In the units of the targets, like the errors that `apply` will get.
-        sites.td.update((targets - sites.returns.apply(values, known, measured=False)).flatten(1), known)
-
-    advantages = sites.td.scale_advantages(sites.returns.scale_advantages(advantages.flatten(1)))
-    advantages = sites.advantage.update_and_apply(advantages, known)
-    acted = (x.flatten(1, 2) for x in (rollout.observations, rollout.actions, rollout.log_probabilities))
-    return Batch._make([*acted, advantages, targets.flatten(1)]), known, explained_variance
-
-
-def _minibatches(batch: Batch, orders: Tensor | None, agent: Agent) -> Iterator[Batch]:
-    if orders is None:
-        yield from [batch] * agent.train.epochs
-        return
-    runs, samples = batch.targets.shape
-    starts = torch.arange(runs, device=orders.device)[:, None] * samples
-    for order in orders:
-        for rows in (order + starts).tensor_split(agent.train.minibatches, 1):
-            yield Batch._make(x.flatten(0, 1).index_select(0, rows.flatten()).unflatten(0, rows.shape) for x in batch)
-
-
-def _optimize(agent: Agent, batch: Batch, known: Known, maps: Maps) -> Tensor:
-    """One optimizer step. Returns all `STATISTICS` but the last."""
-    sites, rates = agent.sites, agent.hyperparameters
-    advantages = sites.minibatch_advantage.update_and_apply(batch.advantages, known)
-    policy, values = agent.network(agent.weights, agent.inputs(batch.observations, acting=False), dict(maps))
-    log_probabilities = policy.log_probability(batch.actions)
-
-    policy_loss = agent.objective(log_probabilities, batch.log_probabilities, advantages, rates.clip)
-    value_loss = 0.5 * sites.td.apply(batch.targets - values, known).square().mean(1)
-    entropy = policy.entropy().mean(1)
-    loss = policy_loss + rates.value_coef * value_loss - rates.entropy_coef * entropy
+    zero = torch.zeros_like(rates.lr)
+    policy_loss = agent.objective(log_probabilities, batch.log_probabilities, advantages, shared.clip)
+    value_loss = _value_loss(agent, batch, outputs.values, shared.known, active) if network.has_critic else zero
+    entropy = outputs.policy.entropy().mean(1)
+    loss, aux_loss = policy_loss + rates.value_coef * value_loss - rates.entropy_coef * entropy, zero
+    if batch.rewards is not None:
+        errors = network.predicted_rewards(agent.weights, outputs, batch.actions) - batch.rewards
+        aux_loss = 0.5 * errors.square().mean(1)
+        loss = loss + rates.aux_coef * aux_loss
     # No parameter is in two runs' losses, so the gradient of the sum is each run's own.
     gradients = torch.autograd.grad(loss.sum(), list(agent.weights.values()))
 
     with torch.no_grad():
-        gradient = torch.cat([piece.flatten(1) for piece in gradients], 1)
-        shared, actor, critic = (torch.linalg.vector_norm(gradient[:, span], dim=1) for span in agent.network.spans)
-        norm = (shared.square() + actor.square() + critic.square()).sqrt()
-        gradient = sites.gradient.update_and_apply(gradient, agent.known | {"parameters": agent.parameters})
-        agent.optimizer.step(gradient, rates.lr)
-
         log_ratios = log_probabilities - batch.log_probabilities
-        kl = (log_ratios.expm1() - log_ratios).mean(1)
-        return torch.stack([loss, policy_loss, value_loss, entropy, kl, norm, actor, critic], 1)
+        excess = log_ratios.expm1()
+        kl = (excess - log_ratios).mean(1)
+        clip_fraction = (excess.abs() > shared.clip[:, None]).float().mean(1) if agent.train.clip else zero
+        going_on = None if active is None else active & ~(kl > 1.5 * rates.target_kl)
+
+        gradient = torch.cat([piece.flatten(1) for piece in gradients], 1)
+        torso, actor, critic = (torch.linalg.vector_norm(gradient[:, span], dim=1) for span in network.spans)
+        norm = (torso.square() + actor.square() + critic.square()).sqrt()
+        known = agent.known | {"parameters": agent.parameters}
+        gradient = sites.gradient.update_and_apply(gradient, known, active=going_on)
+        agent.optimizer.step(gradient, shared.learning_rates, going_on)
+
+        one = zero + 1
+        columns = loss, policy_loss, value_loss, entropy, kl, norm, actor, critic, aux_loss, clip_fraction
+        row = torch.stack([*columns, one, one if going_on is None else going_on.float()], 1)
+        return row if active is None else torch.where(active[:, None], row, 0), going_on
 
 
-def _variance(x: Tensor) -> Tensor:
-    x = x.flatten(1)
-    return (x - x.mean(1, keepdim=True)).square().mean(1)
+def _value_loss(agent: Agent, batch: Batch, values: Tensor, known: Known, active: Tensor | None) -> Tensor:
+    """0.5 mean((G - V)^2); with `value_clip`, the larger of that and the same for V held within reach of the old V."""
+    squares = agent.sites.td.apply(batch.targets - values, known, active=active).square()
+    if batch.values is not None:
+        reach = agent.hyperparameters.value_clip[:, None]
+        held = batch.values + (values - batch.values).clamp(-reach, reach)
+        squares = squares.maximum(agent.sites.td.apply(batch.targets - held, known, measured=False).square())
+    return 0.5 * squares.mean(1)

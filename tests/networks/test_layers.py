@@ -7,9 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn import functional
 
-from ablation.networks.actor_critic import ActorCritic, fits, smallest_image
+from ablation.networks.actor_critic import ActorCritic
 from ablation.networks.layers import convolve_each, convolve_grouped, dense
-from ablation.study.settings import resolve_train
+from ablation.networks.torso import fits, smallest_image
+from ablation.study.defaults import resolve_train
 from ablation.training.numerics import reproducible
 
 
@@ -93,7 +94,7 @@ def test_a_runs_bits_do_not_depend_on_its_cohort(samples, features, hidden, acti
 
     def outputs_and_gradients(runs):
         weights = {name: x.detach().requires_grad_() for name, x in net.layout.stored(parameters[runs].clone()).items()}
-        policy, values = net(weights, inputs[runs].detach().clone())
+        policy, values, *_ = net(weights, inputs[runs].detach().clone())
         return values, *torch.autograd.grad((policy.entropy() * values).sum(), list(weights.values()))
 
     with reproducible():

@@ -46,7 +46,7 @@ def test_convolutional_networks_run_on_meta_with_every_normalizer(network, share
     )
     noise = Noise([run.seed for run in runs], agent)
     frames = torch.empty(len(runs), 2, 44, 44, 3, dtype=torch.uint8, device="meta")
-    actions, log_probabilities, values, _ = policy_step(agent, frames, noise.for_actions(1)[0])
+    actions, log_probabilities, values, *_ = policy_step(agent, frames, noise.for_actions(1)[0])
     flags = values > 0
     step = frames, actions, log_probabilities, values, values.double(), flags, flags, flags, values
     statistics = update(agent, Rollout(*(torch.stack([x] * 3, 1) for x in step), maps={}), noise.for_minibatches())

@@ -14,7 +14,7 @@ def test_each_run_follows_torch_at_its_own_learning_rate(name, reference):
     for _ in range(50):
         gradient = torch.randn(3, 40, generator=generator) * torch.logspace(-8, 2, 40)
         gradient[:, 0] = 0
-        ours.step(gradient, torch.tensor(rates))
+        ours.step(gradient, torch.tensor(rates)[:, None])
         for row, part in zip(copies, gradient, strict=True):
             row.grad = part.double()
         theirs.step()

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import ablation
-from tests.studies import EVERY_NORMALIZER, EVERY_SITE, PLUGINS, learned, write_study
+from tests.studies import EVERY_NORMALIZER, EVERY_OPTION, EVERY_POLICY, EVERY_SITE, PLUGINS, files, learned, write_study
 
 
 def train(study, out, **options):
@@ -15,24 +15,46 @@ def train(study, out, **options):
     return learned(out)
 
 
-@pytest.mark.parametrize(("algo", "steps"), [("a2c", 800), ("ppo", 1536)])
-def test_alone_in_a_cohort_of_64_and_on_two_workers(algo, steps):
-    arms = dict(list(EVERY_NORMALIZER.items())[:13]) | {
-        "all": EVERY_SITE,
+@pytest.mark.parametrize(("algo", "steps"), [("a2c", 400), ("ppo", 1024)])
+def test_alone_in_a_cohort_of_every_normalizer_and_on_two_workers(algo, steps):
+    arms = EVERY_NORMALIZER | EVERY_OPTION
+    arms |= {
         "mine": {"reward": f"{PLUGINS}:RmsReward"},
-        "tuned": {"train": {"lr": 3e-3, "gamma": 0.9, "entropy_coef": 0.1}},
+        "tuned": {"train": {"lr": 3e-3, "gamma": 0.9, "entropy_coef": 0.1, "reward_scale": 7}},
     }
-    assert arms.keys() >= EVERY_NORMALIZER.keys()
-    arms |= {f"lr{index}": {"train": {"lr": index * 1e-4}} for index in range(16 - len(arms))}
-    study = write_study(algos=[algo], seeds=4, steps=steps, arms=arms)
+    study = write_study(algos=[algo], steps=steps, arms=arms, evaluation={"episodes": 3})
 
-    together = train(study, "together", cohort=64)
-    assert len(together) == 3 * 64
-    assert len({data for name, data in together.items() if name.endswith("episodes.csv")}) > 40
+    together = train(study, "together", cohort=100)
+    assert len(together) == 4 * 2 * len(arms) > 4 * 64
+    assert len({data for name, data in together.items() if name.endswith("agent.safetensors")}) > 60
     assert train(study, "two-workers", jobs=2) == together
-    alone = train(study, "alone", cohort=1, only={"seed": 3})
-    assert len(alone) == 3 * 16
-    assert alone.items() <= together.items()
+    alone = train(study, "alone", cohort=1, only={"seed": 1})
+    assert len(alone) == 4 * len(arms)
+    assert [name for name in alone if alone[name] != together[name]] == []
+
+
+@pytest.mark.parametrize("policy", EVERY_POLICY)
+@pytest.mark.parametrize("env", ["odd_shapes", "offsets", "pixels"])
+def test_every_policy(env, policy):
+    shapes = {"num_envs": 3, "rollout": 7, "epochs": 2, "minibatches": 2, "hidden": [13]}
+    study = write_study(
+        envs=[f"{PLUGINS}:{env}"],
+        algos=["ppo"],
+        steps=42,
+        train=shapes | EVERY_POLICY[policy],
+        evaluation={"episodes": 11},
+        arms={"none": {}, "all": EVERY_SITE | {"return": "popart", "gradient": "autoclip"}},
+    )
+    together = train(study, "together", cohort=4)
+    alone = train(study, "alone", cohort=1, only={"seed": 1})
+    assert len(alone) == 4 * 2
+    assert [name for name in alone if alone[name] != together[name]] == []
+
+
+def test_whole_episode_runs_train_alone_whatever_the_cohort_size():
+    study = write_study(algos=["ppo", "reinforce"], steps=200, train={"episodes_per_update": 2})
+    assert train(study, "together", cohort=4) == train(study, "two-workers", jobs=2)
+    assert {json.loads(text)["cohort"] for text in files("together", "run.json").values()} == {1}
 
 
 @pytest.mark.parametrize(
@@ -53,7 +75,7 @@ def test_awkward_shapes(env, algo, settings):
     study = write_study(envs=[env], algos=[algo], seeds=3, steps=210, train=settings, arms=arms)
     together = train(study, "together", cohort=9)
     alone = train(study, "alone", cohort=1, only={"seed": 1})
-    assert len(alone) == 3 * 3
+    assert len(alone) == 4 * 3
     assert [name for name in alone if alone[name] != together[name]] == []
 
 

@@ -5,9 +5,10 @@ import pytest
 import torch
 
 from ablation.training import loop
+from ablation.training.batches import prepare
 from ablation.training.noise import Noise
 from ablation.training.rollout import collect
-from ablation.training.update import STATISTICS, prepare, update
+from ablation.training.update import STATISTICS, update
 from tests.studies import CPU, PLUGINS, make_agent
 
 

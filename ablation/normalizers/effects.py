@@ -1,0 +1,39 @@
+"""What a normalizer did to the values that the learner saw."""
+
+import torch
+from torch import Tensor
+
+SUMS = 7  # columns of `tally`
+
+
+def tally(before: Tensor, after: Tensor, clipped: Tensor | None) -> Tensor:
+    """Sums to add up over calls, `[runs, SUMS]`, for `[runs, ...]` values and each run's share of clipped ones."""
+    before, after = before.flatten(1), after.flatten(1)
+    squares = [_squares(x) for x in (before, after, after - before)]
+    count = torch.full_like(squares[0], before.shape[1])
+    return torch.stack(
+        [*squares, _spread(before), _spread(after), count, count * (0 if clipped is None else clipped)], 1
+    )
+
+
+def summarize(sums: Tensor, *, clips: bool) -> dict[str, Tensor]:
+    """The columns of updates.csv, each `[runs]`. 0/0 is NaN."""
+    before, after, difference, spread_before, spread_after, count, clipped = sums.T
+    columns = {
+        "scale": before.sqrt() / after.sqrt(),
+        "change": difference.sqrt() / before.sqrt(),
+        "sigma": (spread_before / spread_after).sqrt(),
+        "rms": (after / count).sqrt(),
+    }
+    return columns | ({"clipped": clipped / count} if clips else {})
+
+
+def _squares(x: Tensor) -> Tensor:
+    norms: Tensor = torch.linalg.vector_norm(x, dim=1)
+    return norms.double().square()
+
+
+def _spread(x: Tensor) -> Tensor:
+    """The sum of squares about the mean. Measuring from the first value makes it exactly 0 for a constant."""
+    x = x - x[:, :1]
+    return (_squares(x) - x.sum(1).double().square() / x.shape[1]).clamp_min(0)

@@ -1,0 +1,85 @@
+"""From the training settings that a study gives to those that a run has."""
+
+from ablation.errors import InputError
+from ablation.study.checks import Table
+from ablation.study.settings import Train
+
+_ONE_STEP: Table = {"epochs": 1, "minibatches": 1}
+_A2C: Table = _ONE_STEP | {"rollout": 5}
+_REINFORCE: Table = _ONE_STEP | {"episodes_per_update": 4, "target": "monte-carlo"}
+_PIXELS: Table = {"num_envs": 16, "network": "small-cnn", "shared": True}
+_DEFAULTS: dict[tuple[str, bool], Table] = {
+    ("ppo", False): {},
+    ("ppo", True): _PIXELS | {"rollout": 64, "epochs": 3, "lr": 5e-4},
+    ("a2c", False): _A2C | {"num_envs": 8, "gae_lambda": 1.0, "optimizer": "rmsprop", "lr": 7e-4, "entropy_coef": 0.0},
+    ("a2c", True): _A2C | _PIXELS,
+    ("reinforce", False): _REINFORCE | {"lr": 1e-3, "entropy_coef": 0.0},
+    ("reinforce", True): _REINFORCE | _PIXELS,
+}
+_HIDDEN = {"mlp": [64, 64], "small-cnn": [256], "nature-cnn": [512], "minatar-cnn": [128]}
+_LAMBDAS = {"one-step": 0.0, "monte-carlo": 1.0}
+
+
+def resolve_train(algo: str, given: Table, *, pixels: bool, discrete: bool = False) -> Train:
+    """The `given` settings over the defaults of `algo` for pixel or vector observations."""
+    values = _DEFAULTS[algo, pixels] | given
+    values.setdefault("hidden", _HIDDEN[values.get("network", "mlp")])
+    train = Train(**values)
+    train = train.model_copy(update=_implied(algo, train, discrete=discrete))
+    if train.recurrent and "minibatches" not in given:
+        train = train.model_copy(update={"minibatches": min(train.minibatches, train.num_envs)})
+    _require_consistent(algo, train)
+    return train
+
+
+def _implied(algo: str, train: Train, *, discrete: bool) -> Table:
+    """One table may serve runs to which some of its keys mean nothing. A manifest says only what ran."""
+
+    def defaults(*keys: str) -> Table:
+        return {key: Train.model_fields[key].default for key in keys}
+
+    implied: Table = {}
+    if algo != "ppo":
+        implied |= {"clip": None, "anneal_clip": False}
+    if algo == "reinforce":
+        implied |= defaults("shared", "critic_hidden", "critic_lr", "value_clip")
+        implied |= {"value_coef": 0.0, "bootstrap_truncation": False}
+    if train.episodes_per_update:
+        implied |= {"num_envs": 1, "rollout": None}
+    if train.target in _LAMBDAS:
+        implied["gae_lambda"] = _LAMBDAS[train.target]
+    if train.optimizer == "sgd":
+        implied |= defaults("optimizer_eps")
+    if not train.recurrent:
+        implied |= defaults("lstm_size")
+    if discrete:
+        implied |= defaults("action_std", "initial_std", "action_bounds")
+    return implied
+
+
+def _require_consistent(algo: str, train: Train) -> None:
+    if algo == "reinforce" and not (train.episodes_per_update and train.target == "monte-carlo"):
+        raise InputError(
+            'reinforce has no critic to bootstrap from, so it needs episodes_per_update and target = "monte-carlo"; '
+            "set others under [train.a2c] or [train.ppo]"
+        )
+    if not train.batch:
+        raise InputError("train.rollout must be a whole number, unless episodes_per_update is set")
+    if train.target == "monte-carlo" and train.rollout:
+        raise InputError(
+            "train.target: monte-carlo needs whole episodes; set episodes_per_update, "
+            "or gae_lambda = 1 for returns that bootstrap at the end of a rollout"
+        )
+    if train.previous_action and not train.recurrent:
+        raise InputError("train.previous_action is an input of the LSTM; set recurrent = true")
+    if train.critic_hidden is not None and train.shared:
+        raise InputError("train.critic_hidden needs a critic with a torso of its own; set shared = false")
+    if train.recurrent and train.minibatches > train.num_envs:
+        raise InputError(
+            f"train.minibatches is {train.minibatches}, but a recurrent policy learns from whole sequences, "
+            f"and a rollout has only {train.num_envs} (num_envs)"
+        )
+    if train.rollout and train.minibatches > train.batch:
+        raise InputError(
+            f"train.minibatches is {train.minibatches}, but a rollout has only {train.batch} steps (num_envs x rollout)"
+        )

@@ -1,0 +1,56 @@
+"""Playing a cohort's policies without learning, on streams that training does not use."""
+
+from collections.abc import Sequence
+from contextlib import closing
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ablation.envs.lookup import EnvSource
+from ablation.streams import Stream, generator
+from ablation.study.settings import Evaluation
+from ablation.training.agent import Agent
+from ablation.training.episodes import Episode
+from ablation.training.noise import action_noise
+from ablation.training.rollout import forget, policy_step
+
+_MOST_ENVS = 10
+
+
+def evaluate(
+    agent: Agent, source: EnvSource, seeds: Sequence[int], protocol: Evaluation, step: int, threads: int = 1
+) -> list[Episode]:
+    """Each run's episodes, dated `step`. The agent is left as it was, and a seed always meets the same starts.
+
+    Each environment plays a fixed share of them: taking the first to end overall would favour short ones.
+    """
+    device, num_envs = agent.parameters.device, min(protocol.episodes, _MOST_ENVS)
+    for_envs, for_actions = zip(*(generator(seed, Stream.EVALUATION).spawn(2) for seed in seeds), strict=True)
+    alive = agent.parameters.sum(1).isfinite().cpu().numpy()  # nobody waits for a diverged run
+    episodes: list[Episode] = []
+    # In rounds, since an episode that is cut at `max_length` leaves its environment in mid-play.
+    for first in range(0, protocol.episodes, num_envs):
+        count = min(num_envs, protocol.episodes - first)
+        # Generators of its own for each round, or its draws would depend on how long the neighbours played.
+        streams = [[each.spawn(1)[0] for each in purpose] for purpose in (for_envs, for_actions)]
+        scores, lengths = np.zeros((len(seeds), count)), np.zeros((len(seeds), count), np.int64)
+        playing = np.repeat(alive[:, None], count, 1)
+        with closing(source.build(streams[0], count, device, threads)) as envs:
+            observations, memory = envs.reset(), agent.blank_memory(count)
+            while playing.any():
+                noise: Tensor = action_noise(agent, streams[1], 1, count)[0]
+                choice = policy_step(
+                    agent, observations, torch.zeros_like(noise) if protocol.deterministic else noise, memory
+                )
+                outcome = envs.step(agent.playable(choice.actions))
+                observations, memory = outcome.observations, forget(choice.memory, outcome)
+                scores[playing] += outcome.rewards.cpu().numpy()[playing]
+                lengths += playing
+                playing &= ~outcome.finished.cpu().numpy() & (lengths < protocol.max_length)
+        episodes += [
+            Episode(run, env, step, scores[run, env].item(), lengths[run, env].item())
+            for run in np.flatnonzero(alive).tolist()
+            for env in range(count)
+        ]
+    return episodes
