@@ -1,5 +1,9 @@
 """ALE games through ale-py's own vector environment."""
 
+import zlib
+from collections.abc import Sequence
+from typing import Any
+
 import numpy as np
 import torch
 from ale_py import ALEInterface, LoggerMode
@@ -8,7 +12,8 @@ from gymnasium.spaces import Discrete
 from gymnasium.vector import AutoresetMode
 from torch import Tensor
 
-from ablation.envs.interface import Generators, Spaces, Step, by_run, draw_seeds
+from ablation.envs.history import History
+from ablation.envs.interface import Generators, Saved, Spaces, Step, by_run, draw_seeds
 from ablation.study.settings import Atari
 
 _SIDE = 84
@@ -57,34 +62,36 @@ class AtariEnvs:
         device: torch.device,
         threads: int,
     ):
-        self._seeds = draw_seeds(generators, num_envs)
-        self._emulators = _emulators(game, protocol, len(self._seeds), threads)
+        self._histories = [History(seed, np.zeros((), np.uint8)) for seed in draw_seeds(generators, num_envs)]
+        self._emulators = _emulators(game, protocol, len(self._histories), threads)
         self._life_loss = protocol.life_loss
-        self._runs = len(generators)
+        self._runs, self._num_envs = len(generators), num_envs
         self._device = device
 
     def reset(self) -> Tensor:
-        frames, info = self._emulators.reset(seed=self._seeds)
+        self._frames, info = self._emulators.reset(seed=np.array([history.seed for history in self._histories]))
         self._lives = info["lives"]
-        return self._observations(frames)
+        return self._observations(self._frames)
 
     def step(self, actions: Tensor) -> Step:
         indices = actions.flatten().cpu().numpy()
-        if not self._emulators.action_space.contains(indices):
-            raise ValueError("an action is out of range, which would hang the emulator")
-        frames, rewards, over, timed_out, info = self._emulators.step(indices)
+        frames, rewards, over, timed_out, info = self._step(indices)
         finished = over | timed_out
         # After a finish, `lives` is already the next game's.
         lost_life = (info["lives"] < self._lives) & ~finished
-        self._lives = info["lives"]
+        self._frames, self._lives = frames, info["lives"]
+        for history, index in zip(self._histories, indices.tolist(), strict=True):
+            history.add((index,))
         terminated = over | lost_life if self._life_loss else over
         truncated = timed_out & ~terminated
         cut_off = None
         if truncated.any():
             # The other rows of final_obs are uninitialized memory.
             cut_off = self._observations(np.where(truncated[:, None, None, None], info["final_obs"], frames))
+        if finished.any():
+            self._reseed(finished & np.array([history.is_long for history in self._histories]))
         return Step(
-            self._observations(frames),
+            self._observations(self._frames),
             self._tensor(rewards.astype(np.float64)),
             self._tensor(terminated),
             self._tensor(truncated),
@@ -92,8 +99,56 @@ class AtariEnvs:
             cut_off,
         )
 
+    def save(self, run: int) -> Saved:
+        saved: dict[str, np.ndarray] = {}
+        for copy in range(self._num_envs):
+            slot = run * self._num_envs + copy
+            saved |= self._histories[slot].save(copy, self._checksum(slot))
+        return saved
+
+    def restore(self, saved: Sequence[Saved]) -> tuple[Tensor, np.ndarray]:
+        checksums = [
+            history.restore(slot % self._num_envs, saved[slot // self._num_envs])
+            for slot, history in enumerate(self._histories)
+        ]
+        self._replay([history.actions() for history in self._histories])
+        astray = np.array([checksum != self._checksum(slot) for slot, checksum in enumerate(checksums)])
+        self._reseed(astray)
+        return self._observations(self._frames), astray.reshape(self._runs, -1)
+
     def close(self) -> None:
         self._emulators.close()
+
+    def _replay(self, actions: Sequence[np.ndarray]) -> None:
+        """The emulators can only step together, so each idles until it has just the time for its own actions."""
+        longest = max(map(len, actions))
+        delays = np.array([longest - len(own) for own in actions])
+        rows = np.stack([np.pad(own, (delay, 0)) for own, delay in zip(actions, delays, strict=True)], 1)
+        self.reset()
+        for time, row in enumerate(rows.astype(np.int64), 1):
+            self._frames, *_, info = self._step(row)
+            self._lives = info["lives"]
+            self._seed(delays == time)
+
+    def _step(self, indices: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
+        if not self._emulators.action_space.contains(indices):
+            raise ValueError("an action is out of range, which would hang the emulator")
+        return self._emulators.step(indices)
+
+    def _reseed(self, chosen: np.ndarray) -> None:
+        for slot in np.flatnonzero(chosen):
+            self._histories[slot].restart()
+        self._seed(chosen)
+
+    def _seed(self, chosen: np.ndarray) -> None:
+        """Start a game from its history's seed in each chosen slot. The others are left as they are."""
+        if chosen.any():
+            seeds = np.array([self._histories[slot].seed for slot in np.flatnonzero(chosen)])
+            self._frames, info = self._emulators.reset(seed=seeds, options={"reset_mask": chosen})
+            self._lives = info["lives"]
+
+    def _checksum(self, slot: int) -> int:
+        return zlib.crc32(self._frames[slot].tobytes(), int(self._lives[slot]))
 
     def _tensor(self, array: np.ndarray) -> Tensor:
         return by_run(array, self._runs, self._device)

@@ -1,6 +1,6 @@
 """What the trainer knows of an environment."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 Generators = Sequence[np.random.Generator]  # one per run
+Saved = Mapping[str, np.ndarray]  # what a checkpoint holds for one run
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,17 @@ class Envs(Protocol):
         """Start the first episodes, and return `[runs, envs, *observation_shape]`."""
 
     def step(self, actions: Tensor) -> Step:
-        """Take int64 `[runs, envs]` or float `[runs, envs, actions]`, which are clipped to their bounds."""
+        """Take int64 `[runs, envs]` or float32 `[runs, envs, actions]`, which are clipped to their bounds."""
+
+    def save(self, run: int) -> Saved:
+        """What `restore` needs of one run's environments. Saving changes nothing that follows."""
+
+    def restore(self, saved: Sequence[Saved]) -> tuple[Tensor, np.ndarray]:
+        """Instead of `reset`, go on from what each run saved after the same number of steps, in any cohort.
+
+        Returns the observations, and `[runs, envs]` flags for the environments that did not come back as they were.
+        Those have begun a new episode.
+        """
 
     def close(self) -> None: ...
 

@@ -1,13 +1,15 @@
 """A whole cohort's environments as one state tensor on the training device."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
+from typing import cast
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from ablation.envs.classic import Dynamics
-from ablation.envs.interface import Generators, Step
+from ablation.envs.interface import Generators, Saved, Step
 
 _BLOCK = 64  # steps' worth of start states drawn at once
 
@@ -15,7 +17,7 @@ _BLOCK = 64  # steps' worth of start states drawn at once
 class TensorEnvs:
     def __init__(self, dynamics: Dynamics, generators: Generators, num_envs: int, device: torch.device):
         self._dynamics = dynamics
-        self._starts = _start_states(dynamics, generators, num_envs, device)
+        self._starts = _Starts(dynamics, generators, num_envs, device)
 
     def reset(self) -> Tensor:
         self.state = next(self._starts)
@@ -34,13 +36,40 @@ class TensorEnvs:
         cut_off = None if none_cut else self._dynamics.observe(reached).float()
         return Step(self._dynamics.observe(self.state).float(), rewards, terminated, truncated, finished, cut_off)
 
+    def save(self, run: int) -> Saved:
+        state, age = (x.cpu().numpy().copy() for x in (self.state[:, run], self._age[run]))
+        return {"state": state, "age": age, "starts": np.array(self._starts.taken)}
+
+    def restore(self, saved: Sequence[Saved]) -> tuple[Tensor, np.ndarray]:
+        self.state = torch.from_numpy(np.stack([run["state"] for run in saved], 1)).to(self._starts.device)
+        self._age = torch.from_numpy(np.stack([run["age"] for run in saved])).to(self._starts.device)
+        self._starts.skip(int(saved[0]["starts"]))
+        return self._dynamics.observe(self.state).float(), np.zeros(self._age.shape, bool)
+
     def close(self) -> None:
         pass
 
 
-def _start_states(dynamics: Dynamics, generators: Generators, num_envs: int, device: torch.device) -> Iterator[Tensor]:
+class _Starts:
     """A candidate `[variables, runs, envs]` for every step, so that no draw depends on who ended."""
-    low, high = np.array(dynamics.start).T[..., None, None]
-    while True:
-        block = np.stack([generator.random((_BLOCK, len(low), num_envs)) for generator in generators], 2)
-        yield from torch.from_numpy(low + (high - low) * block).to(device)
+
+    def __init__(self, dynamics: Dynamics, generators: Generators, num_envs: int, device: torch.device):
+        self.device, self.taken = device, 0
+        self._generators = generators
+        self._low, self._high = np.array(dynamics.start).T[..., None, None]
+        self._shape = len(self._low), num_envs
+        self._block: Iterator[Tensor] = iter(())
+
+    def __next__(self) -> Tensor:
+        self.taken += 1
+        if (start := next(self._block, None)) is not None:
+            return start
+        draws = np.stack([generator.random((_BLOCK, *self._shape)) for generator in self._generators], 2)
+        self._block = iter(torch.from_numpy(self._low + (self._high - self._low) * draws).to(self.device))
+        return next(self._block)
+
+    def skip(self, count: int) -> None:
+        """Pass over the first `count` candidates. Each number drawn is one step of its generator."""
+        self.taken = count
+        for generator in self._generators:
+            cast(np.random.PCG64, generator.bit_generator).advance(count * math.prod(self._shape))

@@ -1,0 +1,140 @@
+"""Saved environments go on as if they had never stopped, whichever runs they then step beside."""
+
+import itertools
+from functools import partial
+
+import gymnasium
+import numpy as np
+import pytest
+import torch
+from gymnasium.spaces import Box, Discrete
+
+from ablation.envs import history
+from ablation.envs.atari import AtariEnvs
+from ablation.envs.classic import CLASSIC
+from ablation.envs.gym import Codec, GymEnvs
+from ablation.envs.interface import Spaces
+from ablation.envs.tensor import TensorEnvs
+from ablation.study.settings import Atari
+from tests.plugins import Toy
+from tests.studies import CPU
+
+COPIES = 2
+
+
+@pytest.fixture(autouse=True)
+def _frequent_reseeding(monkeypatch):
+    monkeypatch.setattr(history, "RESEED_AFTER", 20)
+
+
+def generators(*seeds):
+    return [np.random.default_rng(seed) for seed in seeds]
+
+
+def draw_actions(spaces, steps, runs):
+    random, shape = np.random.default_rng(9), (steps, runs, COPIES)
+    if spaces.discrete:
+        return torch.from_numpy(random.integers(spaces.actions, size=shape))
+    return torch.from_numpy(random.normal(size=(*shape, spaces.actions)).astype(np.float32))
+
+
+def require_exact(build, actions, stops):
+    """Run 1 of two is saved at each stop, restored alone, and must then see what it saw beside run 0."""
+    envs, steps, saves = build(generators(0, 1)), [], {}
+    envs.reset()
+    for time, action in enumerate(actions, 1):
+        steps.append(envs.step(action))
+        saves[time] = envs.save(1)
+    for stop in stops(steps):
+        alone = build(generators(1))
+        observations, astray = alone.restore([saves[stop]])
+        assert not astray.any()
+        assert torch.equal(observations[0], steps[stop - 1].observations[1])
+        for action, expected in zip(actions[stop:], steps[stop:], strict=True):
+            step = alone.step(action[1:])
+            assert all(torch.equal(ours[0], theirs[1]) for ours, theirs in zip(step[:5], expected[:5], strict=True))
+    return saves
+
+
+@pytest.mark.parametrize("name", CLASSIC)
+def test_tensor_environments(name):
+    build = partial(TensorEnvs, CLASSIC[name], num_envs=COPIES, device=CPU)
+    require_exact(build, draw_actions(CLASSIC[name].spaces, 210, 2), lambda steps: [63, 130])
+
+
+def minatar():
+    from minatar.gym import BaseEnv
+
+    return gymnasium.wrappers.TimeLimit(BaseEnv("breakout"), 30)
+
+
+@pytest.mark.parametrize(
+    "factory",
+    [
+        partial(gymnasium.make, "Ant-v5", max_episode_steps=15),
+        partial(gymnasium.make, "BipedalWalker-v3", max_episode_steps=15),
+        partial(gymnasium.make, "FrozenLake-v1"),
+        minatar,
+    ],
+    ids=["mujoco", "box2d", "toy-text", "minatar"],
+)
+def test_gymnasium_environments(factory):
+    build = partial(GymEnvs, factory, num_envs=COPIES, device=CPU)
+    saves = require_exact(build, draw_actions(Codec(factory()).spaces, 90, 2), lambda steps: [7, 30, 70])
+    assert saves[90]["0.reseedings"] >= 2
+    assert max(len(saved["0.actions"]) for saved in saves.values()) < 60
+
+
+def test_atari_games_of_different_ages_with_sticky_actions():
+    protocol = Atari(noops=30, fire_reset=True, life_loss=True)
+    build = partial(AtariEnvs, "breakout", protocol, num_envs=COPIES, device=CPU, threads=1)
+
+    def stops(steps):
+        end = next(time for time, step in enumerate(steps, 1) if step.finished[1].any())
+        return [end, end + 20]
+
+    saves = require_exact(build, draw_actions(Spaces((), 4), 220, 2), stops)
+    assert any(len(saved["0.actions"]) != len(saved["1.actions"]) for saved in saves.values())
+
+
+def test_an_atari_replay_that_goes_astray_is_flagged_and_starts_a_game():
+    envs = AtariEnvs("breakout", Atari(), generators(0), COPIES, CPU, 1)
+    first = envs.reset()
+    for _ in range(15):
+        last = envs.step(torch.tensor([[2, 2]])).observations
+    saved = dict(envs.save(0)) | {"1.actions": np.full(15, 3, np.uint8)}
+    observations, astray = AtariEnvs("breakout", Atari(), generators(0), COPIES, CPU, 1).restore([saved])
+    assert astray.tolist() == [[False, True]]
+    assert torch.equal(observations[0, 0], last[0, 0])
+    assert torch.equal(observations[0, 1], first[0, 1])
+
+
+def test_a_replay_that_differs_only_in_an_earlier_reward_is_flagged():
+    calls = itertools.count()
+
+    def factory():
+        env = Toy(Discrete(1), Discrete(1), end=0)
+        return gymnasium.wrappers.TransformReward(env, lambda reward: float(next(calls) == 0))
+
+    envs = GymEnvs(factory, generators(0), COPIES, CPU)
+    envs.reset()
+    for _ in range(3):
+        envs.step(torch.zeros(1, COPIES, dtype=torch.int64))
+    _, astray = GymEnvs(factory, generators(0), COPIES, CPU).restore([envs.save(0)])
+    assert astray.tolist() == [[True, False]]
+
+
+@pytest.mark.parametrize(("persistent", "built"), [(False, 4), (True, 1)])
+def test_a_persistent_environment_is_never_rebuilt(persistent, built):
+    made = []
+
+    def factory():
+        made.append(Toy(Box(-1, 1, (1,)), Discrete(1), end=1))
+        made[-1].metadata = {"persistent": persistent}
+        return made[-1]
+
+    envs = GymEnvs(factory, generators(0), 1, CPU)
+    envs.reset()
+    seen = [envs.step(torch.zeros(1, 1, dtype=torch.int64)).observations.item() for _ in range(70)]
+    assert len(made) == built
+    assert len(set(seen)) == 70
