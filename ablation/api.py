@@ -6,7 +6,6 @@ from typing import Any
 
 import pandas as pd
 
-from ablation.store.manifests import FINISHED
 from ablation.store.status import COLUMNS, run_states
 
 
@@ -22,11 +21,16 @@ def run(
     overrides: Mapping[str, Any] | None = None,
     only: Mapping[str, Any] | None = None,
     report: bool = True,
+    checkpoint_every: float | None = None,
+    shard: str | None = None,
+    scheduler: str | None = None,
+    tensorboard: bool = False,
 ) -> pd.DataFrame:
     """Train the runs of `study` that `out` lacks, and write the report. Returns `status(out)`.
 
     The arguments are those of `ablate run`, with `overrides={"train.lr": 1e-3}` for `--set` and
     `only={"arm": ["none", "rbs"]}` for `--only`. A run that fails does not raise: look at its status.
+    With `jobs=1` it trains in the calling process. A signal takes effect once checkpoints are saved.
     """
     import analysis
     from ablation.launch.launch import prepare, train_missing
@@ -42,12 +46,15 @@ def run(
         steps=steps,
         overrides=overrides,
         only=only,
+        checkpoint_every=checkpoint_every,
+        shard=shard,
+        scheduler=scheduler,
+        tensorboard=tensorboard,
     )
-    train_missing(launch, Silent())
-    states = status(launch.root)
-    if report and states["status"].isin(FINISHED).any():
-        analysis.report(launch.root)
-    return states
+    train_missing(launch, Silent(), in_process=jobs == 1)
+    if report:
+        launch.report(analysis.report)
+    return status(launch.root)
 
 
 def plan(

@@ -28,3 +28,8 @@ def unknown(kind: str, name: str, choices: Collection[str]) -> InputError:
     if 0 < len(choices) <= _MOST_LISTED:
         return InputError(f"unknown {kind} {name!r}; choose from {', '.join(choices)}")
     return InputError(f"unknown {kind} {name!r}")
+
+
+def missing_extra(feature: str, extra: str) -> InputError:
+    """The error for a feature whose optional packages are not installed."""
+    return InputError(f'{feature} needs the {extra} extra; in a clone of ablate, run: pip install ".[{extra}]"')

@@ -1,7 +1,7 @@
 """The arguments that `run` and `plan` share."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
@@ -12,7 +12,9 @@ if TYPE_CHECKING:
 
 Study = Annotated[str, Argument(metavar="STUDY", help="A study file, or a bundled name such as quickstart.")]
 Out = Annotated[Path | None, Option(metavar="DIR", help="The results folder. Default: results/<study's name>.")]
-Jobs = Annotated[int | None, Option(metavar="N", help="Worker processes. Default: one per core, or per GPU.")]
+Jobs = Annotated[
+    int | None, Option(metavar="N", help="Worker processes. Default: one per core or GPU, if memory allows.")
+]
 Device = Annotated[str, Option(metavar="NAME", help="auto, cpu, cuda or cuda:K.")]
 Cohort = Annotated[int | None, Option(metavar="N", help="The most runs that are trained together.")]
 Seeds = Annotated[str | None, Option(metavar="N", help="Use seeds 0 to N-1 instead of the study's.")]
@@ -37,6 +39,7 @@ def launch_from(
     steps: str | None,
     assignments: list[str] | None,
     only: list[str] | None,
+    **of_run: Any,
 ) -> "Launch":
     from ablation.launch.launch import prepare
     from ablation.study.document import parse_value, split_assignment
@@ -49,4 +52,4 @@ def launch_from(
         for key, value in map(split_assignment, only or []):
             wanted.setdefault(key, []).append(value)
     overrides = {key: parse_value(text) for key, text in texts.items()}
-    return prepare(study, out=out, jobs=jobs, device=device, cohort=cohort, overrides=overrides, only=wanted)
+    return prepare(study, out=out, jobs=jobs, device=device, cohort=cohort, overrides=overrides, only=wanted, **of_run)

@@ -9,7 +9,7 @@ import typer
 
 
 def command(folder: Annotated[Path, typer.Argument(metavar="DIR", help="A results folder.")]) -> None:
-    """Count a results folder's runs by state, with the reasons."""
+    """Count a results folder's runs by state, with the reasons and tracebacks."""
     from ablation.cli import terminal
     from ablation.store.status import STATUSES, run_states
 
@@ -21,10 +21,13 @@ def command(folder: Annotated[Path, typer.Argument(metavar="DIR", help="A result
     rows = [[*group, *(count[name] for name in present)] for group, count in counts.items()]
     terminal.console().print(terminal.table(["", "arm", *present], rows, right=present), "")
     show(states)
+    examples = {state["reason"]: state for state in reversed(states) if state["traceback"]}
+    for state in reversed(examples.values()):
+        terminal.say(f"\n{state['folder']}\n{state['traceback'].rstrip()}")
 
 
 def show(states: Sequence[dict[str, Any]]) -> None:
-    """The totals, and why any run diverged or failed."""
+    """The totals, why any run diverged or failed, and what went wrong in resuming any."""
     from ablation.cli.terminal import say
     from ablation.store.status import STATUSES
 
@@ -32,13 +35,13 @@ def show(states: Sequence[dict[str, Any]]) -> None:
     say("Runs: " + ", ".join(f"{totals[name]} {name}" for name in STATUSES if totals[name]))
     seeds: dict[tuple[str, ...], list[str]] = {}
     for state in states:
-        if state["reason"]:
-            seeds.setdefault((state["status"], *_group(state), state["reason"]), []).append(str(state["seed"]))
+        for kind, text in [(state["status"], state["reason"]), ("resumed", state["notes"])]:
+            if text:
+                seeds.setdefault((kind, *_group(state), text), []).append(str(state["seed"]))
     for (status, where, arm, reason), listed in seeds.items():
         say(f"  {status}: {where}, arm {arm}, seed {', '.join(listed)}: {reason}")
-    if failed := [state for state in states if state["status"] == "failed"]:
-        example = Path(failed[0]["folder"], "run.json")
-        say(f"Any traceback is in the run's manifest, such as {example}. `ablate run` tries failed runs again.")
+    if totals["failed"]:
+        say("`ablate status` shows any tracebacks, and `ablate run` tries failed runs again.")
 
 
 def _group(state: dict[str, Any]) -> tuple[str, str]:

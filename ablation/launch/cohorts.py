@@ -1,4 +1,4 @@
-"""Grouping runs into cohorts, and cohorts into the workers' tasks."""
+"""Grouping runs into cohorts."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from ablation.envs.lookup import EnvSource, TensorSource
+from ablation.launch import footprint
 from ablation.study.specs import RunSpec
 from ablation.training.agent import cohort_key
 
@@ -14,41 +15,47 @@ from ablation.training.agent import cohort_key
 class Cohort:
     runs: Sequence[RunSpec]
     source: EnvSource
-
-
-@dataclass(frozen=True)
-class Task:
-    """Cohorts that one worker trains in turn."""
-
-    device: str
-    cohorts: Sequence[Cohort]
+    start: int = 0  # the agent steps that each of its runs has saved
 
 
 def form_cohorts(
-    runs: Sequence[RunSpec], envs: Mapping[str, EnvSource], devices: Sequence[str], most: int | None
+    runs: Sequence[RunSpec],
+    envs: Mapping[str, EnvSource],
+    devices: Sequence[str],
+    most: int | None,
+    *,
+    starts: Sequence[int] | None = None,
+    memory: int | None = None,
 ) -> list[Cohort]:
-    """Cohorts of even sizes up to `most`, and enough of each kind that no worker is left idle."""
-    alike: dict[object, list[RunSpec]] = {}
-    for run in runs:
-        alike.setdefault(cohort_key(run), []).append(run)
+    """Cohorts of even sizes up to `most` runs and `memory` bytes, and enough of each kind that no worker is idle."""
+    kinds: dict[object, dict[int, list[RunSpec]]] = {}
+    for run, start in zip(runs, starts or [0] * len(runs), strict=True):
+        kinds.setdefault(cohort_key(run), {}).setdefault(start, []).append(run)
     cohorts = []
-    for members in alike.values():
-        source = envs[members[0].env]
-        size = most or _default_size(members[0], source, on_gpu=devices[0] != "cpu")
-        if members[0].settings.train.episodes_per_update:
+    for by_start in kinds.values():
+        alike = [run for members in by_start.values() for run in members]
+        source = envs[alike[0].env]
+        size = most or _default_size(alike[0], source, on_gpu="cpu" not in devices)
+        if memory is not None:
+            size = min(size, max(memory // _heaviest(alike, envs), 1))
+        if alike[0].settings.train.episodes_per_update:
             size = 1  # each run's batch has a length of its own
-        rounds = math.ceil(len(members) / size / len(devices))
-        count = min(rounds * len(devices), len(members))
-        edges = [len(members) * index // count for index in range(count + 1)]
-        cohorts += [Cohort(members[start:end], source) for start, end in pairwise(edges)]
+        for start, members in by_start.items():
+            # Only its share of the workers, or every resume would split the cohorts further.
+            workers = max(round(len(devices) * len(members) / len(alike)), 1)
+            count = min(math.ceil(len(members) / size / workers) * workers, len(members))
+            edges = [len(members) * index // count for index in range(count + 1)]
+            cohorts += [Cohort(members[first:end], source, start) for first, end in pairwise(edges)]
     return cohorts
 
 
-def assign(cohorts: Sequence[Cohort], devices: Sequence[str]) -> list[Task]:
-    """On CPUs any free worker takes the next cohort. A GPU's share is one task, so that it keeps one process."""
-    if devices[0] == "cpu":
-        return [Task("cpu", [cohort]) for cohort in cohorts]
-    return [Task(device, cohorts[index :: len(devices)]) for index, device in enumerate(devices[: len(cohorts)])]
+def workers_that_fit(runs: Sequence[RunSpec], envs: Mapping[str, EnvSource], memory: int) -> int:
+    """How many workers `memory` bytes can hold, with one run each. At least one may try."""
+    return max(memory // (footprint.WORKER + _heaviest(runs, envs)), 1)
+
+
+def _heaviest(runs: Sequence[RunSpec], envs: Mapping[str, EnvSource]) -> int:
+    return max(footprint.run_bytes(run, envs[run.env]) for run in {run.group: run for run in runs}.values())
 
 
 def _default_size(run: RunSpec, source: EnvSource, *, on_gpu: bool) -> int:

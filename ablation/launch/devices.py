@@ -2,19 +2,23 @@
 
 import re
 
-import joblib
 import torch
 
 from ablation.errors import InputError
+from ablation.launch.capacity import usable_cores
+
+
+def require_device_name(request: str) -> None:
+    if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", request):
+        raise InputError(f"--device {request}: must be auto, cpu, cuda or cuda:K")
 
 
 def choose_devices(request: str, jobs: int | None) -> list[str]:
     """A device for each worker: by default one worker per GPU, or else one per usable core."""
-    if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", request):
-        raise InputError(f"--device {request}: must be auto, cpu, cuda or cuda:K")
+    require_device_name(request)
     count = torch.cuda.device_count() if request != "cpu" and torch.cuda.is_available() else 0
     if not count and request in ("auto", "cpu"):
-        return ["cpu"] * (jobs or joblib.cpu_count())
+        return ["cpu"] * (jobs or usable_cores())
     if not count:
         why = "no GPU is visible" if torch.version.cuda else "this build of torch has no CUDA"
         raise InputError(f"--device {request}: {why}; use --device cpu")

@@ -36,7 +36,8 @@ def estimate(cohorts: Sequence[Cohort], devices: Sequence[str]) -> Estimate:
             heaviest = max(alike, key=lambda cohort: sum(len(run.settings.normalizers) for run in cohort.runs))
             seconds = executor.submit(_trial, heaviest, devices[0]).result()
             for cohort in alike:
-                loads[loads.index(min(loads))] += seconds * len(cohort.runs) / len(heaviest.runs)
+                left = 1 - cohort.start / cohort.runs[0].settings.steps
+                loads[loads.index(min(loads))] += seconds * left * len(cohort.runs) / len(heaviest.runs)
         return Estimate(max(loads), len(loads), executor.submit(_peak_memory).result())
 
 

@@ -1,24 +1,29 @@
 """A study made ready to train, and training what its results folder lacks."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import BrokenExecutor
-from dataclasses import dataclass
-from functools import partial
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import joblib
-
 from ablation.errors import InputError
-from ablation.launch import pool, progress, stored, worker
-from ablation.launch.cohorts import Cohort, assign, form_cohorts
-from ablation.launch.devices import choose_devices
+from ablation.launch import capacity, footprint, pool, progress, signals, stored
+from ablation.launch.cluster import Cluster
+from ablation.launch.cohorts import Cohort, form_cohorts, workers_that_fit
+from ablation.launch.devices import choose_devices, require_device_name
+from ablation.launch.dispatch import Dispatch
 from ablation.launch.grid import Grid, resolve
+from ablation.launch.joining import join
 from ablation.launch.provenance import provenance
-from ablation.store import lock, manifests, paths
-from ablation.study.checks import Count, checked
+from ablation.launch.work import RandomPolicy, Training, Work
+from ablation.launch.worker import Workplace
+from ablation.store import lock, manifests, mirror
+from ablation.study.checks import Count, NonNegative, checked
 from ablation.study.schema import load_study
 from ablation.study.specs import RunSpec, select
+
+CHECKPOINT_EVERY = 120  # seconds
 
 
 @dataclass(frozen=True)
@@ -26,15 +31,31 @@ class Launch:
     grid: Grid
     selected: list[RunSpec]  # the part of the grid that was asked for
     root: Path
-    devices: list[str]  # one per worker
+    devices: list[str]  # one per worker; with a scheduler, a stand-in until its workers are known
     most: int | None  # runs in a cohort
+    memory: int  # bytes that each worker's cohort may take
+    device: str  # as asked for
+    jobs: int | None  # as asked for
+    checkpoint_every: float
+    whole: list[RunSpec] | None  # of which `selected` is a shard
+    scheduler: str | None
+    tensorboard: bool
 
     def missing(self) -> list[RunSpec]:
         finished = stored.finished_runs(self.grid, self.root)
         return [run for run in self.selected if (*run.group, run.seed) not in finished]
 
     def cohorts(self, runs: Sequence[RunSpec]) -> list[Cohort]:
-        return form_cohorts(runs, self.grid.envs, self.devices, self.most)
+        starts = [stored.start_of(self.root, run) for run in runs]
+        return form_cohorts(runs, self.grid.envs, self.devices, self.most, starts=starts, memory=self.memory)
+
+    def report(self, write: Callable[[Path], object]) -> None:
+        """Call `write` if there are results, one launch at a time. A shard leaves it to the last shard to end."""
+        statuses = {folder: run["status"] for folder, run in manifests.read_runs(self.root).items()}
+        awaited = (statuses.get(stored.folder_of(self.root, run), "running") == "running" for run in self.whole or ())
+        if any(status in manifests.FINISHED for status in statuses.values()) and not any(awaited):
+            with lock.hold(self.root, name=".report.lock"):
+                write(self.root)
 
 
 def prepare(
@@ -48,60 +69,112 @@ def prepare(
     steps: int | None = None,
     overrides: Mapping[str, Any] | None = None,
     only: Mapping[str, Any] | None = None,
+    checkpoint_every: float | None = None,
+    shard: str | None = None,
+    scheduler: str | None = None,
+    tensorboard: bool = False,
 ) -> Launch:
     """Check everything that can be checked. Nothing is written."""
     shortcuts = {"seeds": list(seeds) if isinstance(seeds, range | tuple) else seeds, "steps": steps}
     changes = {**(overrides or {}), **{key: value for key, value in shortcuts.items() if value is not None}}
     parsed = load_study(study, changes)
-    most = checked(Count | None, cohort, "--cohort")
-    devices = choose_devices(device, checked(Count | None, jobs, "--jobs"))
+    most, jobs = checked(Count | None, cohort, "--cohort"), checked(Count | None, jobs, "--jobs")
+    interval = checked(NonNegative | None, checkpoint_every, "--checkpoint-every")
+    part = _shard(shard)
+    if checked(str | None, scheduler, "--scheduler") == "":
+        raise InputError("--scheduler: the address is empty; it looks like tcp://HOST:8786")
+    if tensorboard:
+        mirror.require_tensorboard()
+    require_device_name(device)
+    devices = ["cpu"] if scheduler else choose_devices(device, jobs)
+
     grid = resolve(parsed)
-    root = Path("results", parsed.path.stem) if out is None else Path(out)
-    launch = Launch(grid, select(grid.runs, only or {}), root, devices, most)
-    if not launch.selected:
+    chosen = select(grid.runs, only or {})
+    if not chosen:
         raise InputError("--only: no run matches")
+    memory = capacity.usable_memory()
+    if jobs is None:
+        devices = devices[: workers_that_fit(chosen, grid.envs, memory)]
+    launch = Launch(
+        grid=grid,
+        selected=chosen[part],
+        root=Path("results", parsed.path.stem) if out is None else Path(out),
+        devices=devices,
+        most=most,
+        memory=memory // len(devices) - footprint.WORKER,
+        device=device,
+        jobs=jobs,
+        checkpoint_every=CHECKPOINT_EVERY if interval is None else interval,
+        whole=None if shard is None else chosen,
+        scheduler=scheduler,
+        tensorboard=tensorboard,
+    )
     launch.missing()
     return launch
 
 
-def train_missing(launch: Launch, observer: progress.Observer) -> None:
-    waiting = partial(observer.note, f"Waiting for another launch to finish with {launch.root}")
-    with lock.hold(launch.root, waiting):
-        missing = launch.missing()
-        manifests.write(launch.root / "study.json", stored.study_manifest(launch.grid))
-        tasks = assign(launch.cohorts(missing), launch.devices)
-        observer.note(_announcement(launch, missing))
-
-        workers = max(min(len(launch.devices), len(tasks)), 1)
-        threads = max(joblib.cpu_count() // workers, 1)
-        place = worker.Workplace(launch.root.absolute(), provenance(launch.grid.study.path.parent), threads)
-        jobs = _random_policy_jobs(launch)
-        jobs += [partial(worker.perform, task, place) for task in tasks]
-        if not jobs:
-            return
-        try:
-            with progress.watch(launch.root, missing, observer):
-                warnings = pool.run_all(jobs, len(launch.devices))
-        except BrokenExecutor:
-            reason = "a worker process was killed before this run finished, perhaps for lack of memory"
-            for cohort in launch.cohorts(launch.missing()):
-                for writer in place.open(cohort.runs, launch.devices[0]):
-                    writer.finish("failed", reason=reason)
-            return
-        for warning in filter(None, warnings):
-            observer.note(warning)
+def _shard(text: str | None) -> slice:
+    """Every Nth run, so that each shard gets its share of every environment."""
+    if text is None:
+        return slice(None)
+    match = re.fullmatch(r"([0-9]{1,9})/([0-9]{1,9})", str(text))
+    if not match or not int(match[2]) or int(match[1]) > int(match[2]):
+        raise InputError(f"--shard {text}: must be I/N, as in 3/8, with I from 1 to N, or from 0 to N-1")
+    index, count = int(match[1]), int(match[2])
+    return slice((index - 1) % count, None, count)
 
 
-def _random_policy_jobs(launch: Launch) -> list[Callable[[], str | None]]:
+def train_missing(launch: Launch, observer: progress.Observer, *, in_process: bool = False) -> None:
+    """Raises `KeyboardInterrupt` after a signal, and `OSError` if the disk is full, once the workers have stopped."""
+    try:
+        with ExitStack() as stack:
+            _train_missing(launch, observer, stack, in_process)
+    except OSError as error:
+        if not manifests.is_disk_full(error):
+            raise
+        advice = "Results and checkpoints are kept: make room, and the same command goes on"
+        raise OSError(error.errno, f"cannot write to {launch.root}: {error.strerror}. {advice}") from error
+
+
+def _train_missing(launch: Launch, observer: progress.Observer, stack: ExitStack, in_process: bool) -> None:
+    cluster = Cluster(launch.scheduler, launch.device, launch.jobs, observer.note) if launch.scheduler else None
+    if cluster:
+        stack.enter_context(closing(cluster))
+    membership = stack.enter_context(join(launch.grid, launch.root, observer.note))
+    root, lease = launch.root.absolute(), membership.lease
+    if cluster:
+        cluster.admit(root, lease.name)
+        devices = [seat.device for seat in cluster.seats()]
+        launch = replace(launch, devices=devices, memory=cluster.memory - footprint.WORKER)
+    missing = launch.missing()
+    membership.publish(tensorboard=launch.tensorboard)
+    observer.note(_announcement(launch, missing))
+    cohorts = launch.cohorts(missing)
+    work: list[Work] = [*_random_policies(launch), *map(Training, cohorts)]
+    if not work:
+        return
+
+    origin = provenance(launch.grid.study.path.parent)
+    place = Workplace(root, membership.study, lease.name, origin, launch.checkpoint_every, launch.tensorboard)
+    workers = cluster or _local_workers(launch.devices, len(cohorts), in_process)
+    with signals.deferred(), progress.watch(root, cohorts, observer) as tally, closing(workers):
+        Dispatch(work, workers, place, tally).run(lease.release)
+
+
+def _local_workers(devices: Sequence[str], cohorts: int, in_process: bool) -> pool.Workers:
+    threads = max(capacity.usable_cores() // max(min(len(devices), cohorts), 1), 1)
+    seats = [pool.Seat(str(index), device, threads) for index, device in enumerate(devices)]
+    return pool.ThisProcess(seats[0]) if in_process else pool.Processes(seats)
+
+
+def _random_policies(launch: Launch) -> list[RandomPolicy]:
     """One for each environment that has no score under its present protocol."""
-    jobs: list[Callable[[], str | None]] = []
+    work = []
     for env, settings in {run.env: run.settings for run in launch.selected}.items():
         protocol = {"atari": settings.model_dump()["atari"], "source": settings.sources.get(env)}
-        path = launch.root / paths.env_folder(env) / "random.json"
-        if not path.exists() or manifests.read(path).get("protocol") != protocol:
-            source = launch.grid.envs[env]
-            jobs.append(partial(worker.score_random_policy, env, source, protocol, launch.root.absolute()))
-    return jobs
+        if not stored.random_policy(launch.root, env, protocol):
+            work.append(RandomPolicy(env, launch.grid.envs[env], protocol))
+    return work
 
 
 def _announcement(launch: Launch, missing: Sequence[RunSpec]) -> str:
@@ -109,4 +182,7 @@ def _announcement(launch: Launch, missing: Sequence[RunSpec]) -> str:
     if not missing:
         return f"Nothing to train: {total} of {total} runs are already in {launch.root}"
     devices = ", ".join(dict.fromkeys(launch.devices))
-    return f"Training {len(missing)} of {total} runs on {devices} into {launch.root}"
+    where = f"{len(launch.devices)} Dask workers ({devices})" if launch.scheduler else devices
+    resumed = sum(stored.start_of(launch.root, run) > 0 for run in missing)
+    going_on = f"; {resumed} of them from checkpoints" if resumed else ""
+    return f"Training {len(missing)} of {total} runs on {where} into {launch.root}{going_on}"

@@ -1,5 +1,6 @@
 """What a run was trained with, besides its settings."""
 
+import hashlib
 import platform
 import re
 import subprocess
@@ -13,8 +14,16 @@ _PACKAGES = ("rl-ablation", "torch", "numpy", "gymnasium", "ale-py")
 
 
 def provenance(study_folder: Path) -> dict[str, Any]:
-    versions = {"python": platform.python_version()} | {name: _version(name) for name in _PACKAGES}
-    return {"versions": versions, "git_commit": _commit(study_folder)}
+    return {"versions": _versions(), "git_commit": _commit(study_folder)}
+
+
+def software() -> dict[str, str | None]:
+    """What two machines must agree on to train for one launch. Two clones may differ under one version number."""
+    digest = hashlib.sha256()
+    for path in sorted(Path(__file__).parents[1].glob("**/*.py")):
+        if "experiments" not in path.parts[-2:]:  # only a wheel has these within the package
+            digest.update(path.read_bytes().replace(b"\r\n", b"\n"))
+    return _versions() | {"ablate's source": digest.hexdigest()[:12]}
 
 
 def processor(device: str) -> str:
@@ -24,6 +33,10 @@ def processor(device: str) -> str:
     listing = Path("/proc/cpuinfo")
     model = re.search(r"^model name\s*: (.+)", listing.read_text() if listing.exists() else "", re.MULTILINE)
     return f"{model[1] if model else platform.machine()}, {torch.backends.cpu.get_cpu_capability()}"
+
+
+def _versions() -> dict[str, str | None]:
+    return {"python": platform.python_version()} | {name: _version(name) for name in _PACKAGES}
 
 
 def _version(package: str) -> str | None:

@@ -1,23 +1,23 @@
-"""What a worker does: train cohorts into their folders, and score the random policy."""
+"""What a worker does: train a cohort into its runs' folders, and score the random policy."""
 
 import math
 import statistics
 import time
-import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
 
 from ablation.envs.lookup import EnvSource
-from ablation.launch import progress
-from ablation.launch.cohorts import Cohort, Task
+from ablation.launch import progress, signals, stored
+from ablation.launch.cohorts import Cohort
+from ablation.launch.pool import Seat
 from ablation.launch.provenance import processor
-from ablation.launch.stored import folder_of
-from ablation.store import manifests, paths
+from ablation.store import leases, manifests
 from ablation.store.writer import RunWriter
 from ablation.study.specs import RunSpec
 from ablation.training.agent import Agent
@@ -34,83 +34,88 @@ class Workplace:
     """What all the workers of one launch share."""
 
     root: Path
+    study: str  # its digest
+    lease: str  # the launch's: once that is gone, workers save and stop
     provenance: dict[str, Any]
-    threads: int  # that each worker's emulators may use
+    checkpoint_every: float  # seconds
+    tensorboard: bool
+
+    def is_open(self) -> bool:
+        return leases.is_live(self.root, self.lease)
+
+    def manifest(self, run: RunSpec) -> manifests.Manifest:
+        settings = {"settings": run.settings.model_dump(), "settings_hash": run.settings.digest()}
+        return run.identity | settings | self.provenance
 
     def open(self, runs: Sequence[RunSpec], device: str) -> list[RunWriter]:
-        """Start the folders of one cohort."""
-        shared = self.provenance | {"device": device, "processor": processor(device)}
-        writers = []
-        for run in runs:
-            settings = {"settings": run.settings.model_dump(), "settings_hash": run.settings.digest()}
-            writers.append(RunWriter(folder_of(self.root, run), run.identity | settings | shared, len(runs)))
-        return writers
+        """Take up the folders of one cohort."""
+        where = {"device": device, "processor": processor(device)}
+        writer = partial(RunWriter, cohort=len(runs), same_settings=stored.same_settings, tensorboard=self.tensorboard)
+        return [writer(stored.folder_of(self.root, run), self.manifest(run) | where) for run in runs]
 
 
-def perform(task: Task, place: Workplace) -> None:
-    for cohort in task.cohorts:
-        writers = place.open(cohort.runs, task.device)
-        heartbeat = progress.Heartbeat(place.root, cohort.runs, writers)
-        with reproducible():
-            _train_isolated(cohort, writers, torch.device(task.device), place.threads, heartbeat.send)
+def train_cohort(cohort: Cohort, place: Workplace, seat: Seat) -> None:
+    """Train those of its runs that are unfinished and nobody else's, until they end or the launch stops."""
+    if signals.requested or not place.is_open():
+        return
+    with leases.claim(place.root, place.study, [stored.key_of(run) for run in cohort.runs]) as keys:
+        runs = stored.unfinished(place.root, [run for run in cohort.runs if stored.key_of(run) in keys])
+        writers = place.open(runs, seat.device)
+        heartbeat = progress.Heartbeat(place.root, runs, writers)
+        # If a checkpoint proved damaged, or another launch moved some runs on, they must be grouped anew.
+        if len({writer.steps for writer in writers}) == 1:
+            with reproducible():
+                _train(Cohort(runs, cohort.source), writers, place, seat, heartbeat)
         heartbeat.send()
 
 
-def _train_isolated(
-    cohort: Cohort, writers: Sequence[RunWriter], device: torch.device, threads: int, beat: Callable[[], None]
-) -> None:
-    """If anything raises, train each half afresh, until only the runs at fault are left to fail."""
-    try:
-        _train(cohort, writers, device, threads, beat)
-        return
-    except Exception as error:
-        if len(writers) == 1:
-            writers[0].finish("failed", reason=f"{type(error).__name__}: {error}", traceback=traceback.format_exc())
-            return
-    unfinished = [index for index, writer in enumerate(writers) if writer.status == "running"]
-    middle = len(unfinished) // 2
-    for half in filter(None, [unfinished[:middle], unfinished[middle:]]):
-        for index in half:
-            writers[index].start(len(half))
-        part = Cohort([cohort.runs[index] for index in half], cohort.source)
-        _train_isolated(part, [writers[index] for index in half], device, threads, beat)
-
-
 def _train(
-    cohort: Cohort, writers: Sequence[RunWriter], device: torch.device, threads: int, beat: Callable[[], None]
+    cohort: Cohort, writers: Sequence[RunWriter], place: Workplace, seat: Seat, heartbeat: progress.Heartbeat
 ) -> None:
     steps, seeds = cohort.runs[0].settings.steps, [run.seed for run in cohort.runs]
-    agent = Agent(cohort.runs, cohort.source.spaces, device)
+    agent = Agent(cohort.runs, cohort.source.spaces, torch.device(seat.device))
     recorder = Recorder(agent, writers, steps)
-    last_beat = last_flush = time.monotonic()
-    with closing(train(agent, cohort.source, seeds, steps, threads)) as iterations:
+    beat, flush = map(_Timer, (progress.INTERVAL, _FLUSH_INTERVAL))
+    with closing(train(agent, cohort.source, seeds, steps, seat.threads)) as iterations:
         for iteration in iterations:
             recorder.record(iteration)
-            if not recorder.live:
-                break
-            now = time.monotonic()
-            if now - last_beat > progress.INTERVAL:
-                beat()
-                last_beat = now
-            if now - last_flush > _FLUSH_INTERVAL:
+            stopping = bool(signals.requested)
+            if beat.is_due():
+                stopping |= not place.is_open()
+                heartbeat.send()
+                beat.restart()
+            if flush.is_due():
                 for writer in recorder.live.values():
                     writer.flush()
-                last_flush = now
+                flush.restart()
+            if stopping or not recorder.live:
+                break
 
 
-def score_random_policy(env: str, source: EnvSource, protocol: dict[str, Any], root: Path) -> str | None:
-    """Write the environment's random.json. Returns a warning if there is no score."""
-    try:
-        with reproducible():
-            episodes = random_episodes(source)
-    except Exception as error:
-        return f"The random policy could not play {env}: {type(error).__name__}: {error}"
-    scores = [episode.score for episode in episodes]
-    usable = len(scores) > 1 and all(map(math.isfinite, scores))
-    summary = {
-        "episodes": len(scores),
-        "mean": statistics.fmean(scores) if usable else None,
-        "standard_error": statistics.stdev(scores) / math.sqrt(len(scores)) if usable else None,
-    }
-    manifests.write(root / paths.env_folder(env) / "random.json", {"env": env, **summary, "protocol": protocol})
-    return None if usable else f"The random policy has no score on {env}: its episodes never end, or are not finite."
+class _Timer:
+    def __init__(self, seconds: float):
+        self._seconds = seconds
+        self.restart()
+
+    def restart(self) -> None:
+        self._due = time.monotonic() + self._seconds
+
+    def is_due(self) -> bool:
+        return time.monotonic() >= self._due
+
+
+def score_random_policy(env: str, source: EnvSource, protocol: dict[str, Any], place: Workplace) -> None:
+    """Write the environment's random.json, unless somebody else has or is about to."""
+    key = stored.random_policy_key(env)
+    with leases.claim(place.root, place.study, [key]) as keys:
+        if not keys or stored.random_policy(place.root, env, protocol):
+            return
+        with reproducible(), signals.impatient():
+            scores = [episode.score for episode in random_episodes(source)]
+        usable = len(scores) > 1 and all(map(math.isfinite, scores))
+        summary = {
+            "episodes": len(scores),
+            "mean": statistics.fmean(scores) if usable else None,
+            "standard_error": statistics.stdev(scores) / math.sqrt(len(scores)) if usable else None,
+        }
+        manifests.write(place.root / key, {"env": env, **summary, "protocol": protocol})

@@ -1,8 +1,10 @@
 """The JSON files of a results folder: study.json, random.json and run.json."""
 
+import errno
 import json
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -24,12 +26,27 @@ def replace_file(path: Path, data: bytes, *, durable: bool = True) -> None:
     """Write so that a reader, or a crash, finds the old content or the new and never a part."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.draft")
-    with draft.open("wb") as file:
-        file.write(data)
-        if durable:
-            file.flush()
-            os.fsync(file.fileno())
-    draft.replace(path)
+    try:
+        with draft.open("wb") as file:
+            file.write(data)
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
+        draft.replace(path)
+    except BaseException:
+        with suppress(OSError):
+            draft.unlink()
+        raise
+
+
+def remove_drafts(folder: Path) -> None:
+    """Those that a killed process was writing."""
+    for draft in folder.glob(".*.draft"):
+        draft.unlink()
+
+
+def is_disk_full(error: OSError) -> bool:
+    return error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def write(path: Path, manifest: Mapping[str, Any], *, durable: bool = True) -> None:
@@ -51,7 +68,19 @@ def read(path: Path) -> Manifest:
     return manifest
 
 
+def read_run(folder: Path) -> Manifest | None:
+    """None if the run has not begun."""
+    path = folder / "run.json"
+    if not path.exists():
+        return None
+    with suppress(OSError):
+        # A power cut can empty an unfinished run's manifest, which is not synced. A result's always is.
+        if not path.read_bytes().strip(b"\0") and not (folder / "agent.safetensors").exists():
+            return None
+    return read(path)
+
+
 def read_runs(root: Path) -> dict[Path, Manifest]:
     """Every run's manifest, by its folder."""
     paths = [*root.glob("*/*/*/seed-*/run.json"), *root.glob("*/*/*/*/seed-*/run.json")]
-    return {path.parent: read(path) for path in sorted(paths)}
+    return {path.parent: manifest for path in sorted(paths) if (manifest := read_run(path.parent))}

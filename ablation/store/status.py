@@ -4,11 +4,11 @@ from pathlib import Path
 from typing import Any
 
 from ablation.errors import InputError
-from ablation.store import lock, manifests
+from ablation.store import leases, manifests
 
 STATUSES = ("done", "diverged", "failed", "running", "interrupted", "missing")
 _GROUP = ("env", "algo", "arm", "point")
-COLUMNS = (*_GROUP, "seed", "status", "steps", "reason", "folder")
+COLUMNS = (*_GROUP, "seed", "status", "steps", "reason", "folder", "resumes", "exact", "notes", "traceback")
 
 
 def run_states(root: Path) -> list[dict[str, Any]]:
@@ -18,14 +18,21 @@ def run_states(root: Path) -> list[dict[str, Any]]:
     rows: dict[tuple[Any, ...], tuple[Any, ...]] = {}
     for group in manifests.read(root / "study.json")["groups"]:
         for seed in group["seeds"]:
-            rows[*(group[name] for name in _GROUP), seed] = ("missing", 0, None, None)
-    unfinished = "running" if lock.is_held(root) else "interrupted"
-    for folder, run in manifests.read_runs(root).items():
-        status = unfinished if run["status"] == "running" else run["status"]
+            rows[*(group[name] for name in _GROUP), seed] = ("missing", 0, None, None, 0, True, None, None)
+    # Before and after, since runs begin and end while their manifests are read.
+    claimed, runs = leases.claimed(root), manifests.read_runs(root)
+    claimed |= leases.claimed(root)
+    for folder, run in runs.items():
+        abandoned = run["status"] == "running" and folder.relative_to(root).as_posix() not in claimed
+        resumed = run.get("resumed", {})
         rows[*(run[name] for name in _GROUP), run["seed"]] = (
-            status,
+            "interrupted" if abandoned else run["status"],
             run["steps"],
             run.get("reason"),
             str(folder),
+            resumed.get("count", 0),
+            resumed.get("exact", True),
+            "; ".join(resumed.get("notes", [])) or None,
+            run.get("traceback"),
         )
     return [dict(zip(COLUMNS, identity + state, strict=True)) for identity, state in rows.items()]

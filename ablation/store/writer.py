@@ -1,91 +1,130 @@
 """Writing one run's folder."""
 
 import math
-import os
+import operator
 import time
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-import safetensors.numpy
 
-from ablation.store import manifests
+from ablation.store import checkpoints, logs, manifests, mirror, resuming
 
 _EPISODES = "step,return,length\n"
+_LOGS = ("episodes.csv", "evaluations.csv", "updates.csv")
 
 
 class RunWriter:
     """Rows wait in memory until `flush`. run.json says that the run is finished only once the rest is on disk."""
 
-    def __init__(self, folder: Path, manifest: manifests.Manifest, cohort: int):
-        self._folder, self._manifest = folder, manifest
+    def __init__(
+        self,
+        folder: Path,
+        manifest: manifests.Manifest,
+        cohort: int,
+        *,
+        same_settings: Callable[[Any, Any], bool] = operator.eq,
+        tensorboard: bool = False,
+    ):
+        """Take the folder back to its last sound checkpoint, or else to step 0, for a cohort of this size."""
+        self._folder, self._manifest = folder, manifest | {"cohort": cohort}
+        self._resumes = resuming.Resumes(folder, self._manifest, same_settings)
+        checkpoint = self._resumes.recover()
+        facts = checkpoint.facts if checkpoint else {}
+        self.saved = checkpoint.arrays if checkpoint else None  # the training state to go on from
         self.status = "running"
-        self.start(cohort)
-
-    def start(self, cohort: int) -> None:
-        """Begin from step 0, in a cohort of this size. Whatever an unfinished attempt left is replaced."""
-        self._manifest = self._manifest | {"cohort": cohort}
-        self.steps = 0
-        self.latest_returns: deque[float] = deque(maxlen=10)
-        self._started = time.monotonic()
-        self._pending = {"episodes.csv": [_EPISODES], "evaluations.csv": [_EPISODES], "updates.csv": []}
-        self._has_updates = False
+        self.steps: int = facts.get("steps", 0)
+        self.latest_returns: deque[float] = deque(facts.get("latest_returns", []), maxlen=10)
+        self._described: dict[str, object] = facts.get("described", {})
+        self._started = time.monotonic() - facts.get("seconds", 0)
         self._write_manifest(durable=False)
-        for name in self._pending:
-            (self._folder / name).write_bytes(b"")
+
+        self._logs = [logs.Log(folder / name, facts.get("logs", {}).get(name, logs.START)) for name in _LOGS]
+        self._episodes, self._evaluations, self._updates = self._logs
+        for log in (self._episodes, self._evaluations):
+            if log.is_empty:
+                log.add(_EPISODES)
+        mirror.remove(folder)
+        self._mirror = mirror.Mirror(folder, manifest["settings"]["steps"]) if tensorboard else None
+
+    @property
+    def notes(self) -> list[str]:
+        """What went wrong in taking the run up this time."""
+        return self._resumes.new_notes
+
+    def resumed(self, astray: int) -> None:
+        """Record that training goes on from `saved`, with this many environments not as they were."""
+        self.saved = None
+        self._resumes.count(astray)
+        self._write_manifest(durable=False)
 
     def add_episode(self, step: int, score: float, length: int) -> None:
-        self._pending["episodes.csv"].append(f"{step},{score!r},{length}\n")
+        self._episodes.add(f"{step},{score!r},{length}\n")
         self.latest_returns.append(score)
 
     def add_evaluation(self, step: int, score: float, length: int) -> None:
-        self._pending["evaluations.csv"].append(f"{step},{score!r},{length}\n")
+        self._evaluations.add(f"{step},{score!r},{length}\n")
 
     def describe(self, **keys: object) -> None:
         """Add to run.json what is known only once training starts."""
-        self._manifest = self._manifest | keys
+        self._described |= keys
 
     def add_update(self, step: int, row: Mapping[str, float]) -> None:
-        lines = self._pending["updates.csv"]
-        if not self._has_updates:
-            lines.append(",".join(["step", *row]) + "\n")
-            self._has_updates = True
+        if self._updates.is_empty:
+            self._updates.add(",".join(["step", *row]) + "\n")
         cells = ["" if math.isnan(value) else f"{value:.6g}" for value in row.values()]
-        lines.append(f"{step},{','.join(cells)}\n")
+        self._updates.add(f"{step},{','.join(cells)}\n")
 
     def flush(self) -> None:
         self._append(durable=False)
         self._write_manifest(durable=False)
 
-    def finish(
-        self,
-        status: str,
-        *,
-        agent: Mapping[str, np.ndarray] | None = None,
-        reason: str | None = None,
-        traceback: str | None = None,
-    ) -> None:
-        if not self._has_updates:
-            self._pending["updates.csv"].append("step\n")
+    def checkpoint(self, arrays: Mapping[str, np.ndarray]) -> None:
+        """Save the training state that goes with the rows so far."""
+        self._append(durable=True)
+        facts = {
+            "run": self._manifest,
+            "steps": self.steps,
+            "seconds": time.monotonic() - self._started,
+            "exact": self._resumes.exact,
+            "logs": {name: log.position for name, log in zip(_LOGS, self._logs, strict=True)},
+            "latest_returns": list(self.latest_returns),
+            "described": self._described,
+        }
+        checkpoints.write(self._folder, self.steps, checkpoints.Checkpoint(facts, arrays))
+        self._write_manifest(durable=False)
+
+    def finish(self, status: str, *, agent: Mapping[str, np.ndarray] | None = None, reason: str | None = None) -> None:
+        """Make the run a result: done or diverged."""
+        if self._updates.is_empty:
+            self._updates.add("step\n")
         self._append(durable=True)
         if agent is not None:
-            arrays = {name: np.array(value, order="C") for name, value in agent.items()}
-            manifests.replace_file(self._folder / "agent.safetensors", safetensors.numpy.save(arrays))
+            manifests.replace_file(self._folder / "agent.safetensors", checkpoints.encode(agent))
         self.status = status
-        self._write_manifest(durable=True, reason=reason, traceback=traceback)
+        self._write_manifest(durable=True, reason=reason)
+        checkpoints.remove_all(self._folder)
 
     def _append(self, *, durable: bool) -> None:
-        for name, lines in self._pending.items():
-            with (self._folder / name).open("ab") as file:
-                file.write("".join(lines).encode())
-                if durable:
-                    file.flush()
-                    os.fsync(file.fileno())
-            lines.clear()
+        for log in self._logs:
+            log.flush(durable=durable)
+        if self._mirror:
+            self._mirror.catch_up()
 
-    def _write_manifest(self, *, durable: bool, reason: str | None = None, traceback: str | None = None) -> None:
+    def _write_manifest(self, *, durable: bool, reason: str | None = None) -> None:
         seconds = round(time.monotonic() - self._started, 3)
         outcome = {"status": self.status, "steps": self.steps, "seconds": seconds, "reason": reason}
-        manifest = self._manifest | outcome | ({"traceback": traceback} if traceback else {})
+        manifest = self._manifest | self._described | outcome | self._resumes.record()
         manifests.write(self._folder / "run.json", manifest, durable=durable)
+
+
+def mark_failed(folder: Path, manifest: manifests.Manifest, reason: str, traceback: str | None) -> None:
+    """Give up on an unfinished run. Its logs and checkpoints stay, for the next launch to go on from."""
+    left = manifests.read_run(folder)
+    if left is None or left.get("settings_hash") != manifest["settings_hash"]:
+        left = manifest | {"steps": 0, "seconds": 0}
+    left.pop("traceback", None)
+    outcome = {"status": "failed", "reason": reason} | ({"traceback": traceback} if traceback else {})
+    manifests.write(folder / "run.json", left | outcome)

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ablation import InputError
-from ablation.launch.cohorts import assign, form_cohorts
+from ablation.launch.cohorts import form_cohorts
 from ablation.launch.devices import choose_devices
 from ablation.launch.launch import prepare
 from ablation.training.agent import cohort_key
@@ -32,11 +32,10 @@ def test_default_sizes():
 @given(st.integers(1, 40), st.integers(1, 9), st.sampled_from([["cpu"], ["cpu"] * 3, ["cuda:0", "cuda:1"]]))
 def test_every_run_is_trained_once(seeds, most, devices):
     grid = prepare("quickstart", seeds=seeds).grid
-    tasks = assign(form_cohorts(grid.runs, grid.envs, devices, most), devices)
-    cohorts = [cohort for task in tasks for cohort in task.cohorts]
+    cohorts = form_cohorts(grid.runs, grid.envs, devices, most)
     assert sorted(id(run) for cohort in cohorts for run in cohort.runs) == sorted(map(id, grid.runs))
     assert all(len(cohort.runs) <= most and len(set(map(cohort_key, cohort.runs))) == 1 for cohort in cohorts)
-    assert {task.device for task in tasks} == set(devices)
+    assert len(cohorts) >= len(devices)
 
 
 def test_devices_on_a_machine_with_two_gpus(monkeypatch):

@@ -1,0 +1,34 @@
+"""Why a job did not end well, as plain text that can travel from any worker."""
+
+import traceback
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from ablation.store.manifests import is_disk_full
+
+
+@dataclass(frozen=True)
+class Fault:
+    reason: str
+    traceback: str | None = None  # None if the worker died
+    full_disk: int | None = None  # the error number, if nothing more can be written
+
+
+Job = Callable[[], Fault | None]
+
+
+def killed(how: str) -> Fault:
+    return Fault(f"a worker process was killed while it trained this run ({how})")
+
+
+def fault_of(error: BaseException) -> Fault:
+    number = error.errno if isinstance(error, OSError) and is_disk_full(error) else None
+    return Fault(f"{type(error).__name__}: {error}", "".join(traceback.format_exception(error)), number)
+
+
+def attempt(work: Callable[[], None]) -> Fault | None:
+    try:
+        work()
+    except (Exception, SystemExit) as error:
+        return fault_of(error)
+    return None

@@ -1,0 +1,27 @@
+"""How much memory training takes, from a run's shapes. It errs on the high side."""
+
+import math
+
+from ablation.envs.lookup import EnvSource, TensorSource
+from ablation.networks.actor_critic import ActorCritic
+from ablation.study.specs import RunSpec
+
+WORKER = 600 << 20  # bytes: Python and torch, and the freed memory that a worker keeps
+_SIMULATOR = 4 << 20  # a guess at one copy of an environment that is not a tensor
+_PARAMETER_COPIES = 14  # weights, optimizer, gradients on their way through normalizers, and a checkpoint in transit
+
+
+def run_bytes(run: RunSpec, source: EnvSource) -> int:
+    """What one more run adds to a cohort."""
+    train, spaces = run.settings.train, source.spaces
+    network = ActorCritic(train, spaces.observation_shape, spaces.actions, discrete=spaces.discrete)
+    parameters = sum(math.prod(parameter.shape) for parameter in network.layout.parameters.values())
+    features = math.prod(spaces.observation_shape)
+    # The rollout is held twice while it is stacked.
+    rollout = 2 * train.batch * (features * (1 if spaces.pixels else 4) + 4 * spaces.actions + 32)
+    # The maps of a convolutional torso add up to about the size of its input.
+    activations = (sum(train.hidden) + (0 if train.network == "mlp" else features)) * (1 if train.shared else 2)
+    learning = 4 * math.ceil(train.batch / train.minibatches) * (2 * features + 4 * activations)
+    normalizing = 4 * 3 * max(train.batch, 512) * features if "observation" in run.settings.normalizers else 0
+    envs = 0 if isinstance(source, TensorSource) else _SIMULATOR * train.num_envs
+    return 4 * _PARAMETER_COPIES * parameters + rollout + learning + normalizing + envs

@@ -1,0 +1,48 @@
+"""A CSV that only grows, and that can be taken back to where a checkpoint saw it."""
+
+import os
+import zlib
+from collections.abc import Sequence
+from pathlib import Path
+
+from ablation.store.checkpoints import DamageError
+
+START = (0, 0)  # a position is a size and the checksum of that many bytes
+
+
+def require_reaches(path: Path, position: Sequence[int]) -> None:
+    size, checksum = position
+    data = path.read_bytes()[:size] if path.exists() else b""
+    if len(data) != size or zlib.crc32(data) != checksum:
+        raise DamageError(f"{path.name} has lost rows or been changed")
+
+
+class Log:
+    """Rows wait in memory until `flush`."""
+
+    def __init__(self, path: Path, position: Sequence[int] = START):
+        """Whatever the file holds beyond `position` is dropped."""
+        self._path = path
+        self._size, self._checksum = position
+        self._pending: list[str] = []
+        self.add = self._pending.append  # takes a line
+        with path.open("ab") as file:
+            file.truncate(self._size)
+
+    @property
+    def is_empty(self) -> bool:
+        return not self._size and not self._pending
+
+    @property
+    def position(self) -> tuple[int, int]:
+        return self._size, self._checksum
+
+    def flush(self, *, durable: bool) -> None:
+        data = "".join(self._pending).encode()
+        with self._path.open("ab") as file:
+            file.write(data)
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
+        self._size, self._checksum = self._size + len(data), zlib.crc32(data, self._checksum)
+        self._pending.clear()

@@ -1,0 +1,66 @@
+"""Finding where an unfinished run can go on from, and keeping the record of it that run.json has as `resumed`."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from ablation.store import checkpoints, logs, manifests
+
+_IDENTITY = ("env", "algo", "arm", "point", "seed")
+
+
+class Resumes:
+    def __init__(self, folder: Path, manifest: manifests.Manifest, same_settings: Callable[[Any, Any], bool]):
+        self._folder, self._manifest, self._same_settings = folder, manifest, same_settings
+        left = manifests.read_run(folder)
+        earlier = left.get("resumed", {}) if left and self._is_ours(left) else {}
+        self._from_steps: list[int] = earlier.get("from_steps", [])
+        self._notes: list[str] = earlier.get("notes", [])
+        self.new_notes: list[str] = []
+        self.exact = True
+
+    def recover(self) -> checkpoints.Checkpoint | None:
+        """The latest checkpoint that is sound. Later ones are removed, with a note."""
+        manifests.remove_drafts(self._folder)
+        saved = checkpoints.steps_saved(self._folder)
+        for steps, earlier in zip(saved, [*saved[1:], 0], strict=False):
+            try:
+                checkpoint = self._read(steps)
+            except checkpoints.DamageError as damage:
+                self.new_notes.append(f"the checkpoint at step {steps} is unusable ({damage}); back to step {earlier}")
+                checkpoints.path(self._folder, steps).unlink()
+            else:
+                self._facts, self.exact = checkpoint.facts, checkpoint.facts["exact"]
+                return checkpoint
+        return None
+
+    def count(self, astray: int) -> None:
+        """Record a resume from the recovered checkpoint, and anything that makes it inexact."""
+        steps, then, now = self._facts["steps"], self._facts["run"], self._manifest
+        self._from_steps.append(steps)
+        # A GPU's rounding depends on the size of the cohort.
+        deciding = ["processor", "versions", *([] if now.get("device") == "cpu" else ["cohort"])]
+        causes = [f"its {key} changed" for key in deciding if then.get(key) != now.get(key)]
+        if astray:
+            causes.append(f"{astray} of its environments did not replay as they had played, and began new episodes")
+        if causes:
+            self.exact = False
+            self.new_notes.append(f"the resume from step {steps} is not exact: {'; '.join(causes)}")
+
+    def record(self) -> manifests.Manifest:
+        """Nothing for a run that has never been resumed."""
+        notes = self._notes + self.new_notes
+        resumed = {"count": len(self._from_steps), "exact": self.exact, "from_steps": self._from_steps, "notes": notes}
+        return {"resumed": resumed} if self._from_steps or notes else {}
+
+    def _read(self, steps: int) -> checkpoints.Checkpoint:
+        checkpoint = checkpoints.read(self._folder, steps)
+        if checkpoint.facts["steps"] != steps or not self._is_ours(checkpoint.facts["run"]):
+            raise checkpoints.DamageError("it is of another run or other settings")
+        for name, position in checkpoint.facts["logs"].items():
+            logs.require_reaches(self._folder / name, position)
+        return checkpoint
+
+    def _is_ours(self, manifest: manifests.Manifest) -> bool:
+        same_run = all(manifest[key] == self._manifest[key] for key in _IDENTITY)
+        return same_run and self._same_settings(manifest["settings"], self._manifest["settings"])
