@@ -17,9 +17,12 @@ from ablation.envs.interface import Generators, Saved, Spaces, Step, by_run, dra
 from ablation.study.settings import Atari
 
 _SIDE = 84
+_SCREEN = 210, 160
 
 
-def _emulators(game: str, protocol: Atari, count: int, threads: int) -> AtariVectorEnv:
+def emulators(game: str, protocol: Atari, count: int, threads: int, *, colour: bool = False) -> AtariVectorEnv:
+    """With `colour`, the same games are shown as single frames of the whole screen."""
+    height, width = _SCREEN if colour else (_SIDE, _SIDE)
     ALEInterface.setLoggerMode(LoggerMode.Error)
     # Every option is spelt out: the class's defaults clip rewards, and differ from the ALE/*-v5 ids.
     return AtariVectorEnv(
@@ -31,10 +34,10 @@ def _emulators(game: str, protocol: Atari, count: int, threads: int) -> AtariVec
         repeat_action_probability=protocol.sticky_actions,
         full_action_space=protocol.full_action_space,
         continuous=False,
-        img_height=_SIDE,
-        img_width=_SIDE,
-        grayscale=True,
-        stack_num=protocol.frame_stack,
+        img_height=height,
+        img_width=width,
+        grayscale=not colour,
+        stack_num=1 if colour else protocol.frame_stack,
         frameskip=protocol.frame_skip,
         maxpool=protocol.frame_skip > 1,
         noop_max=protocol.noops,
@@ -47,7 +50,7 @@ def _emulators(game: str, protocol: Atari, count: int, threads: int) -> AtariVec
 
 
 def atari_spaces(game: str, protocol: Atari) -> Spaces:
-    actions = _emulators(game, protocol, 1, 1).single_action_space
+    actions = emulators(game, protocol, 1, 1).single_action_space
     assert isinstance(actions, Discrete)
     return Spaces((_SIDE, _SIDE, protocol.frame_stack), int(actions.n), pixels=True)
 
@@ -63,7 +66,7 @@ class AtariEnvs:
         threads: int,
     ):
         self._histories = [History(seed, np.zeros((), np.uint8)) for seed in draw_seeds(generators, num_envs)]
-        self._emulators = _emulators(game, protocol, len(self._histories), threads)
+        self._emulators = emulators(game, protocol, len(self._histories), threads)
         self._life_loss = protocol.life_loss
         self._runs, self._num_envs = len(generators), num_envs
         self._device = device

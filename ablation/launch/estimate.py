@@ -1,5 +1,6 @@
 """How long a launch would take, and in how much memory, from a short trial of each kind of cohort."""
 
+import math
 import sys
 import time
 from collections.abc import Sequence
@@ -9,12 +10,16 @@ from dataclasses import dataclass
 import torch
 from joblib.externals.loky import ProcessPoolExecutor
 
+from ablation.envs.lookup import EnvSource
 from ablation.launch.cohorts import Cohort
+from ablation.study.settings import Evaluation
 from ablation.training.agent import Agent, cohort_key
+from ablation.training.evaluation import evaluate
 from ablation.training.loop import train
 from ablation.training.numerics import reproducible
 
 _TRIAL_SECONDS = 0.5
+_TRIAL_LENGTH = 500  # steps of an evaluation episode; how long a trained policy will last is not known
 
 
 @dataclass(frozen=True)
@@ -42,19 +47,31 @@ def estimate(cohorts: Sequence[Cohort], devices: Sequence[str]) -> Estimate:
 
 
 def _trial(cohort: Cohort, device: str) -> float:
-    """The seconds that training the whole cohort would take."""
+    """The seconds that training and evaluating the whole cohort would take."""
     budget, seeds = cohort.runs[0].settings.steps, [run.seed for run in cohort.runs]
-    started = time.perf_counter()
     with reproducible():
         agent = Agent(cohort.runs, cohort.source.spaces, torch.device(device))
-        with closing(train(agent, cohort.source, seeds, budget)) as iterations:
-            # The first iteration pays for building the environments and for warming up.
-            first = next(iterations).steps
-            warm = time.perf_counter()
-            for iteration in iterations:
-                elapsed = time.perf_counter() - warm
-                if elapsed > _TRIAL_SECONDS:
-                    return warm - started + elapsed * (budget - first) / (iteration.steps - first)
+        protocol, agent.evaluation = agent.evaluation, Evaluation(episodes=0)
+        seconds = _training_seconds(agent, cohort.source, seeds, budget)
+        if protocol.episodes:
+            sample = {"episodes": min(protocol.episodes, 10), "max_length": min(protocol.max_length, _TRIAL_LENGTH)}
+            started = time.perf_counter()
+            evaluate(agent, cohort.source, seeds, protocol.model_copy(update=sample), 0)
+            repeats = math.ceil(budget / max(protocol.every or budget, agent.train.batch))
+            seconds += (time.perf_counter() - started) * repeats * protocol.episodes / sample["episodes"]
+    return seconds
+
+
+def _training_seconds(agent: Agent, source: EnvSource, seeds: Sequence[int], budget: int) -> float:
+    started = time.perf_counter()
+    with closing(train(agent, source, seeds, budget)) as iterations:
+        # The first iteration pays for building the environments and for warming up.
+        first = next(iterations).steps
+        warm = time.perf_counter()
+        for iteration in iterations:
+            elapsed = time.perf_counter() - warm
+            if elapsed > _TRIAL_SECONDS:
+                return warm - started + elapsed * (budget - first) / (iteration.steps - first)
     return time.perf_counter() - started
 
 

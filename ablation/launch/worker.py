@@ -75,8 +75,8 @@ def _train(
     steps, seeds = cohort.runs[0].settings.steps, [run.seed for run in cohort.runs]
     agent = Agent(cohort.runs, cohort.source.spaces, torch.device(seat.device))
     recorder = Recorder(agent, writers, steps)
-    beat, flush = map(_Timer, (progress.INTERVAL, _FLUSH_INTERVAL))
-    with closing(train(agent, cohort.source, seeds, steps, seat.threads)) as iterations:
+    beat, flush, checkpoint = map(_Timer, (progress.INTERVAL, _FLUSH_INTERVAL, place.checkpoint_every))
+    with closing(train(agent, cohort.source, seeds, steps, seat.threads, recorder.resume())) as iterations:
         for iteration in iterations:
             recorder.record(iteration)
             stopping = bool(signals.requested)
@@ -84,7 +84,10 @@ def _train(
                 stopping |= not place.is_open()
                 heartbeat.send()
                 beat.restart()
-            if flush.is_due():
+            if stopping or checkpoint.is_due():
+                recorder.checkpoint(iteration)
+                checkpoint.restart()
+            elif flush.is_due():
                 for writer in recorder.live.values():
                     writer.flush()
                 flush.restart()

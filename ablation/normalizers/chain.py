@@ -172,6 +172,19 @@ class Chains:
                 for name, value in stage.state.items():
                     value[stage.members.index(run)] = tensors[f"{stage.label}.{name}"]
 
+    def save(self, run: int) -> dict[str, Tensor]:
+        """One run's states, and the effects that have yet to be read."""
+        own = (stage for stage in self._stages if run in stage.members)
+        return self.state_of(run) | {stage.label: stage.sums[stage.members.index(run)] for stage in own}
+
+    def restore(self, saved: Sequence[Mapping[str, Tensor]]) -> None:
+        """The inverse of `save`, for every run. A state may have outgrown the keys, shapes and types of `init`."""
+        for stage in self._stages:
+            members, prefix = [saved[run] for run in stage.members], f"{stage.label}."
+            names = [name for name in members[0] if name.startswith(prefix)]
+            stage.state = {name.removeprefix(prefix): torch.stack([run[name] for run in members]) for name in names}
+            stage.sums = torch.stack([run[stage.label] for run in members])
+
     @staticmethod
     def _apply(
         stage: _Stage, x: Tensor, part: Tensor, known: Known, acting: bool, measured: bool, active: Tensor | None = None

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from ablation.envs.interface import Spaces
+from ablation.envs.interface import Saved, Spaces
 from ablation.networks.actor_critic import ActorCritic
 from ablation.normalizers.protocol import Spec
 from ablation.streams import Stream, generator
@@ -14,6 +14,7 @@ from ablation.study.settings import Train
 from ablation.study.specs import RunSpec
 from ablation.training.objectives import OBJECTIVES
 from ablation.training.optimizers import OPTIMIZERS
+from ablation.training.saving import on_device, on_host
 from ablation.training.sites import Sites
 
 
@@ -133,6 +134,25 @@ class Agent:
             value[run] = tensors[f"network.{name}"]
         for chains in self.sites:
             chains.load(run, tensors)
+
+    def save(self, run: int) -> Saved:
+        """All that training has changed of one run. On a CPU the arrays are views, good until the next step."""
+        tensors = {name: buffer[run] for name, buffer in self._buffers().items()}
+        for chains in self.sites:
+            tensors |= chains.save(run)
+        return on_host(tensors)
+
+    def restore(self, saved: Sequence[Saved]) -> None:
+        runs = [on_device(run, self.parameters.device) for run in saved]
+        for name, buffer in self._buffers().items():
+            for row, run in zip(buffer, runs, strict=True):
+                row.copy_(run[name].view_as(row))
+        for chains in self.sites:
+            chains.restore(runs)
+
+    def _buffers(self) -> dict[str, Tensor]:
+        optimizer = {f"optimizer.{name}": value for name, value in self.optimizer.state.items()}
+        return {"parameters": self.parameters, **optimizer} | ({} if self.memory is None else {"memory": self.memory})
 
     def _learning_rates(self) -> Tensor:
         """`[runs, 1]`, or `[runs, size]` if the parts have their own. A shared torso has `lr`."""

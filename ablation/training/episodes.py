@@ -1,9 +1,13 @@
 """Adding raw rewards up into whole episodes, on the host."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from torch import Tensor
+
+from ablation.envs.interface import Saved
+from ablation.training.saving import stacked
 
 
 class Episode(NamedTuple):
@@ -35,3 +39,11 @@ class Episodes:
                 ]
                 self._scores[ended] = self._lengths[ended] = 0
         return episodes
+
+    def save(self, run: int) -> Saved:
+        return {"steps": np.array(self.steps), "scores": self._scores[run], "lengths": self._lengths[run]}
+
+    def restore(self, saved: Sequence[Saved], restarted: np.ndarray) -> None:
+        """Where `[runs, envs]` flags say so, the episode that was under way is dropped: it will never end."""
+        self.steps = int(saved[0]["steps"])
+        self._scores, self._lengths = (np.where(restarted, 0, stacked(saved, name)) for name in ("scores", "lengths"))

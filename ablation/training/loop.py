@@ -1,13 +1,16 @@
 """One cohort's training loop."""
 
 import math
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import torch
+from torch import Tensor
 
+from ablation.envs.interface import Envs, Saved
 from ablation.envs.lookup import EnvSource
 from ablation.streams import Stream, generator
 from ablation.study.settings import Evaluation, Train
@@ -18,6 +21,7 @@ from ablation.training.evaluation import evaluate
 from ablation.training.noise import Noise
 from ablation.training.random_policy import calibration_observations
 from ablation.training.rollout import Rollout, collect
+from ablation.training.saving import Resume, part_of, save_parts
 from ablation.training.update import update
 
 
@@ -29,21 +33,23 @@ class Iteration(NamedTuple):
     statistics: np.ndarray | None  # `[runs, statistics]`; None for a last, partial rollout
     finite: np.ndarray  # `[runs]`: false for a run that has diverged
     evaluations: list[Episode]
+    save: Callable[[int], Saved]  # gives a run's state for `Resume`, until the next iteration is asked for
 
 
 def train(
-    agent: Agent, source: EnvSource, seeds: Sequence[int], steps: int, threads: int = 1
+    agent: Agent, source: EnvSource, seeds: Sequence[int], steps: int, threads: int = 1, resume: Resume | None = None
 ) -> Generator[Iteration, None, None]:
     """Train `agent` in place for `steps` agent steps a run. Emulators may step on `threads` threads."""
     device, num_envs, settings = agent.parameters.device, agent.train.num_envs, agent.train
     keep_freed_memory()
-    if agent.sites.observation:
+    if agent.sites.observation and not resume:
         agent.observe(calibration_observations(source, seeds, device))
     noise, episodes = Noise(seeds, agent), Episodes(len(seeds), num_envs)
     generators = [generator(seed, Stream.ENVIRONMENTS) for seed in seeds]
 
     with closing(source.build(generators, num_envs, device, threads)) as envs:
-        observations = envs.reset()
+        observations = _restore(resume, agent, envs, noise, episodes) if resume else envs.reset()
+        save = partial(save_parts, {"agent": agent, "envs": envs, "noise": noise, "episodes": episodes})
         while episodes.steps < steps:
             before, left = episodes.steps, math.ceil((steps - episodes.steps) / num_envs)
             draws = noise.for_actions(min(settings.rollout, left)) if settings.rollout else noise.step_by_step(left)
@@ -62,7 +68,19 @@ def train(
             if _evaluation_is_due(agent.evaluation, before, episodes.steps, steps):
                 evaluated = evaluate(agent, source, seeds, agent.evaluation, episodes.steps, threads)
             on_host = None if statistics is None else statistics.cpu().numpy()
-            yield Iteration(episodes.steps, ended, on_host, finite.cpu().numpy(), evaluated)
+            yield Iteration(episodes.steps, ended, on_host, finite.cpu().numpy(), evaluated, save)
+
+
+def _restore(resume: Resume, agent: Agent, envs: Envs, noise: Noise, episodes: Episodes) -> Tensor:
+    """Returns the observations to go on from. Schedules and evaluations follow from the steps alone."""
+    agent.restore(part_of(resume.saved, "agent"))
+    noise.restore(part_of(resume.saved, "noise"))
+    observations, astray = envs.restore(part_of(resume.saved, "envs"))
+    episodes.restore(part_of(resume.saved, "episodes"), astray)
+    if agent.memory is not None:
+        agent.memory.masked_fill_(torch.from_numpy(astray).to(agent.memory.device)[..., None], 0)
+    resume.report(astray)
+    return observations
 
 
 def _is_whole(rollout: Rollout, settings: Train) -> bool:

@@ -1,11 +1,13 @@
 """A cohort's randomness, drawn on the host from each run's own generators before the device needs it."""
 
+import json
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from ablation.envs.interface import Saved
 from ablation.streams import Stream, generator
 from ablation.training.agent import Agent
 
@@ -36,6 +38,14 @@ class Noise:
         ordered = np.tile(np.arange(count), (train.epochs, 1))
         orders = np.stack([stream.permuted(ordered, axis=1) for stream in self._minibatches], 1)
         return torch.from_numpy(orders).to(self._agent.parameters.device)
+
+    def save(self, run: int) -> Saved:
+        states = [streams[run].bit_generator.state for streams in (self._actions, self._minibatches)]
+        return {"generators": np.frombuffer(json.dumps(states).encode(), np.uint8)}  # their numbers have 128 bits
+
+    def restore(self, saved: Sequence[Saved]) -> None:
+        for run, actions, minibatches in zip(saved, self._actions, self._minibatches, strict=True):
+            actions.bit_generator.state, minibatches.bit_generator.state = json.loads(run["generators"].tobytes())
 
 
 def action_noise(agent: Agent, streams: Sequence[np.random.Generator], length: int, num_envs: int) -> Tensor:

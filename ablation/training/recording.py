@@ -5,9 +5,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ablation.envs.interface import Saved
 from ablation.store.writer import RunWriter
 from ablation.training.agent import Agent
 from ablation.training.loop import Iteration
+from ablation.training.saving import Resume, on_host, part_of, save_parts, stacked
 from ablation.training.update import STATISTICS
 
 _ROWS = 200  # of updates.csv, at most
@@ -27,6 +29,30 @@ class Recorder:
         self._sums = np.zeros((len(writers), len(STATISTICS)))
         for writer in writers:
             writer.describe(actions={"discrete": agent.spaces.discrete, "size": agent.spaces.actions})
+
+    def resume(self) -> Resume | None:
+        """Take up the writers' checkpoints, if they have any. The result is for the loop, which holds the rest."""
+        saved = [writer.saved for writer in self.live.values() if writer.saved is not None]
+        if not saved:
+            return None
+        own = part_of(saved, "recorder")
+        self._sums = stacked(own, "sums")
+        self._updated_at, self._unwritten = own[0]["counts"].tolist()
+
+        def report(astray: np.ndarray) -> None:
+            saved.clear()  # or a copy of every network would be held to the end
+            for run, writer in self.live.items():
+                writer.resumed(int(astray[run].sum()))
+
+        return Resume(saved, report)
+
+    def save(self, run: int) -> Saved:
+        return {"sums": self._sums[run], "counts": np.array([self._updated_at, self._unwritten])}
+
+    def checkpoint(self, iteration: Iteration) -> None:
+        """Save every unfinished run, as the iteration just recorded left it."""
+        for run, writer in self.live.items():
+            writer.checkpoint({**iteration.save(run), **save_parts({"recorder": self}, run)})
 
     def record(self, iteration: Iteration) -> None:
         for episode in iteration.episodes:
@@ -52,8 +78,7 @@ class Recorder:
                 else "the budget ended before train.episodes_per_update episodes, so nothing was learned"
             )
             for run in list(self.live):
-                tensors = {name: value.cpu().numpy() for name, value in self._agent.tensors_of(run).items()}
-                self.live.pop(run).finish("done", agent=tensors, reason=remark)
+                self.live.pop(run).finish("done", agent=on_host(self._agent.tensors_of(run)), reason=remark)
 
     def _add_update(self, steps: int, statistics: np.ndarray) -> None:
         self._sums += statistics

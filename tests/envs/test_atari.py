@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from ablation.envs.atari import AtariEnvs, atari_spaces
+from ablation.envs.atari import AtariEnvs, atari_spaces, emulators
 from ablation.study.settings import Atari
 from tests.studies import CPU
 
@@ -26,6 +26,15 @@ def test_spaces_follow_the_protocol():
     assert atari_spaces("pacman", Atari()).actions == 5
     wide = atari_spaces("pacman", Atari(frame_stack=1, full_action_space=True))
     assert (wide.observation_shape, wide.actions) == ((84, 84, 1), 18)
+
+
+def test_colour_frames_show_the_same_game():
+    games = [emulators("ms_pacman", Atari(), 1, 1, colour=colour) for colour in (False, True)]
+    assert [game.reset(seed=np.array([3]))[0].shape for game in games] == [(1, 4, 84, 84), (1, 1, 210, 160, 3)]
+    actions = np.random.default_rng(0).integers(4, size=(120, 1))
+    grey, colour = ([game.step(action)[1].item() for action in actions] for game in games)
+    assert grey == colour
+    assert sum(grey) > 0
 
 
 def test_rewards_are_not_clipped():
