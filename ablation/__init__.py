@@ -7,14 +7,18 @@ from ablation.errors import InputError
 
 if TYPE_CHECKING:
     from ablation.api import plan, run, status
+    from ablation.normalizers.checking import check
     from ablation.normalizers.protocol import Context, Normalizer, Spec, State
+    from ablation.playback import evaluate
 
-__all__ = ["Context", "InputError", "Normalizer", "Spec", "State", "plan", "run", "status"]
+__all__ = ["Context", "InputError", "Normalizer", "Spec", "State", "check", "evaluate", "plan", "run", "status"]
+
+_HOMES = {"check": "normalizers.checking", "evaluate": "playback"}
 
 
 def __getattr__(name: str) -> Any:
     """Import on first use, so that `ablate --help` does not wait for torch."""
     if name not in __all__:
         raise AttributeError(f"module 'ablation' has no attribute {name!r}")
-    module = "ablation.api" if name.islower() else "ablation.normalizers.protocol"
-    return getattr(importlib.import_module(module), name)
+    module = _HOMES.get(name, "api" if name.islower() else "normalizers.protocol")
+    return getattr(importlib.import_module(f"ablation.{module}"), name)

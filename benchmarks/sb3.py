@@ -62,4 +62,5 @@ def make_model(algo: str, train: Train, envs: VecEnv, **normalization: Any) -> A
     if algo == "a2c":
         return A2C(**arguments)
     assert train.clip is not None
+    arguments["target_kl"] = train.target_kl
     return PPO(batch_size=train.batch // train.minibatches, n_epochs=train.epochs, clip_range=train.clip, **arguments)

@@ -41,6 +41,7 @@ def write_study(case: Case, folder: Path) -> Path:
     path.write_text(
         f'envs = ["{case.env}"]\nalgos = ["{case.algo}"]\nseeds = {case.runs}\nsteps = {case.steps}\n'
         f'[train]\nnetwork = "{case.network}"\n'
+        "[evaluation]\nepisodes = 0\n"  # the peer does not evaluate either
     )
     return path
 

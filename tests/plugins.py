@@ -47,6 +47,10 @@ def short_pendulum():
     return gymnasium.make("Pendulum-v1", max_episode_steps=4)
 
 
+def pendulum():
+    return gymnasium.make("Pendulum-v1")
+
+
 def pixels():
     return limited(Toy(Box(0, 255, (44, 44, 3), np.uint8), Discrete(3)))
 
@@ -215,3 +219,35 @@ class Bands(Normalizer):
 @dataclass(frozen=True)
 class WrongDefault(Bands):
     limit: float = None
+
+
+class Recall(gymnasium.Env):
+    """A cue, some blank steps, and then a prompt: the reward is 1 for naming the cue."""
+
+    observation_space, action_space = Box(0, 1, (3,)), Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.cue, self.time = int(self.np_random.integers(2)), 0
+        return np.eye(3)[self.cue], {}
+
+    def step(self, action):
+        self.time += 1
+        over = self.time == 5
+        return np.array([0, 0, self.time == 4]), float(over and action == self.cue), over, False, {}
+
+
+class Echo(gymnasium.Env):
+    """One step, whose reward is the action that arrived."""
+
+    observation_space, action_space = Box(0, 1, (1,)), Box(10, 14, (1,))
+
+    def reset(self, *, seed=None, options=None):
+        return np.ones(1), {}
+
+    def step(self, action):
+        return np.ones(1), action.item(), True, False, {}
+
+
+def unbounded_actions():
+    return Toy(Discrete(2), Box(-np.inf, np.inf, (2,)))

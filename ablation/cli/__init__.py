@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from ablation.cli import catalogue, init, plan, report, run, status
+from ablation.cli import catalogue, check, evaluate, init, plan, report, run, status
 from ablation.errors import InputError
 
 app = typer.Typer(
@@ -18,7 +18,9 @@ app.command("run")(run.command)
 app.command("plan")(plan.command)
 app.command("status")(status.command)
 app.command("report")(report.command)
+app.command("evaluate")(evaluate.command)
 app.command("list")(catalogue.command)
+app.command("check")(check.command)
 app.command("init")(init.command)
 
 

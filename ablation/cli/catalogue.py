@@ -4,9 +4,9 @@ import inspect
 
 
 def command() -> None:
-    """List the built-in normalizers and the bundled studies."""
+    """List the built-in and installed normalizers, and the bundled studies."""
     from ablation.cli import terminal
-    from ablation.normalizers.catalogue import BUILT_IN, options_of
+    from ablation.normalizers.catalogue import BUILT_IN, installed, options_of
     from ablation.study.checks import shown
     from ablation.study.document import bundled
 
@@ -23,4 +23,6 @@ def command() -> None:
     studies = [(name, path.read_text("utf-8").partition("\n")[0].lstrip("# ")) for name, path in bundled().items()]
     console = terminal.console()
     console.print(terminal.table(["site", "normalizer", "what it does", "options"], normalizers), "")
+    if offers := [(name, "\n".join(references)) for name, references in installed().items()]:
+        console.print(terminal.table(["installed normalizer", "class"], offers), "")
     console.print(terminal.table(["bundled study", "what it asks"], studies))

@@ -53,7 +53,9 @@ def _description(row: dict[str, Any], baseline: str) -> str:
     parts = ["the baseline" if row["arm"] == baseline else row["differences"]]
     if row["same_as"]:
         parts.append(f"WARNING: the same settings as {row['same_as']}")
-    return "; ".join(filter(None, parts))
+    if row["also_changes"]:
+        parts.append(f"WARNING: besides normalizing, it changes {row['also_changes']}")
+    return "\n".join(filter(None, parts))
 
 
 def _cost(launch: "Launch", missing: list["RunSpec"]) -> str:

@@ -4,7 +4,7 @@ import warnings
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, Protocol
 
 import ale_py
 import gymnasium
@@ -13,6 +13,7 @@ from gymnasium.envs.registration import EnvSpec
 
 from ablation.envs.atari import AtariEnvs, atari_spaces
 from ablation.envs.classic import CLASSIC, Dynamics
+from ablation.envs.extras import prepare_env
 from ablation.envs.gym import Codec, Factory, GymEnvs
 from ablation.envs.interface import Envs, Generators, Spaces
 from ablation.envs.tensor import TensorEnvs
@@ -51,6 +52,10 @@ class GymSource:
         return GymEnvs(self.factory, generators, num_envs, device)
 
 
+class Buildable(Protocol):
+    def build(self, generators: Generators, num_envs: int, device: torch.device, threads: int = 1) -> Envs: ...
+
+
 EnvSource = TensorSource | AtariSource | GymSource
 
 
@@ -63,6 +68,7 @@ def find_env(name: str, protocol: Atari, sources: Sources) -> EnvSource:
     module, _, identifier = name.rpartition(":")
     if module:
         sources.import_module(module)
+    prepare_env(identifier)
     if identifier not in gymnasium.registry:
         raise _unknown_env(identifier)
     spec = gymnasium.registry[identifier]

@@ -70,6 +70,11 @@ def _require_trainable(train: Train, spaces: Spaces, steps: int) -> None:
 def _chains(study: Study, arm: str) -> dict[str, list[Use]]:
     chains = {}
     for site, chain in study.arms[arm].chains.items():
-        with about(dotted("arms", arm, site)):
+        with about(dotted(*_origin(study, arm), site)):
             chains[site] = resolve_chain(site, chain, study.sources)
     return chains
+
+
+def _origin(study: Study, arm: str) -> tuple[str, str]:
+    """Where the study file has the arm; a combination of factors is named by all of them."""
+    return ("factors", "+".join(study.factors[arm])) if arm in study.factors else ("arms", arm)

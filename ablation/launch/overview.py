@@ -5,7 +5,14 @@ from typing import Any
 
 from ablation.launch.launch import Launch
 from ablation.study.checks import shown
-from ablation.study.settings import SITES, Settings
+from ablation.study.settings import SITES, Settings, Train
+
+_MEANINGS = {
+    "target": "the target",
+    "gae_lambda": "the target",
+    "epochs": "the number of optimizer steps",
+    "minibatches": "the number of optimizer steps",
+}
 
 
 def overview(launch: Launch) -> list[dict[str, Any]]:
@@ -13,23 +20,44 @@ def overview(launch: Launch) -> list[dict[str, Any]]:
     study = launch.grid.study
     settings = {run.group: run.settings for run in launch.grid.runs}
     missing = Counter(run.group for run in launch.missing())
+    twins: dict[tuple[str, ...], list[str]] = {}
+    for (env, algo, arm, point), each in settings.items():
+        twins.setdefault((env, algo, point, _computation(each)), []).append(arm)
     rows = []
     for group, runs in Counter(run.group for run in launch.selected).items():
         env, algo, arm, point = group
-        twins = [other for other in study.arms if settings[env, algo, other, point] == settings[group]]
+        baseline = settings[env, algo, study.baseline, point]
         rows.append(
             {
                 "env": env,
                 "algo": algo,
                 "arm": arm,
                 "point": point,
-                "differences": _differences(settings[env, algo, study.baseline, point], settings[group]),
-                "same_as": ", ".join(twin for twin in twins if twin != arm),
+                "differences": _differences(baseline, settings[group]),
+                "same_as": ", ".join(
+                    twin for twin in twins[env, algo, point, _computation(settings[group])] if twin != arm
+                ),
                 "done": runs - missing[group],
                 "missing": missing[group],
+                "also_changes": _confounds(baseline, settings[group]),
             }
         )
     return rows
+
+
+def _computation(settings: Settings) -> str:
+    """Equal for arms that compute the same. A target is no more than a name for its `gae_lambda`."""
+    return settings.model_copy(update={"train": settings.train.model_copy(update={"target": "gae"})}).digest()
+
+
+def _confounds(baseline: Settings, arm: Settings) -> str:
+    """What an arm changes beside its normalizers, and so what its effect might be due to instead."""
+    keys = {key.removeprefix("train.") for key in baseline.differences(arm) if not key.startswith("source")}
+    normalizers = {*SITES, "layer_norm"}
+    if not keys & normalizers:
+        return ""
+    others = [key for key in Train.model_fields if key in keys - normalizers]
+    return ", ".join(dict.fromkeys(_MEANINGS.get(key, key) for key in others))
 
 
 def _differences(baseline: Settings, arm: Settings) -> str:

@@ -123,7 +123,7 @@ def _reference(name: str) -> str:
     if ":" in name:
         return name
     if name not in installed():
-        raise unknown("installed normalizer", name, installed())
+        raise InputError(f"{unknown('installed normalizer', name, installed())}; for your own, write file.py:Name")
     if len(references := installed()[name]) > 1:
         raise InputError(f"several packages offer a normalizer {name!r}; write {' or '.join(references)}")
     return references[0]

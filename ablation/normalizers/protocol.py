@@ -40,6 +40,9 @@ class Context:
     def __init__(self, **known: Any):
         vars(self).update(known)
 
+    def __getattr__(self, name: str) -> Any:
+        raise AttributeError(f"the context has no {name!r} here; it has {', '.join(vars(self))}")
+
     @property
     def ends(self) -> Tensor:
         """`[time, envs]`: the episode ended at this step, for either reason."""

@@ -5,9 +5,8 @@ from contextlib import closing
 
 import numpy as np
 import torch
-from torch import Tensor
 
-from ablation.envs.lookup import EnvSource
+from ablation.envs.lookup import Buildable
 from ablation.streams import Stream, generator
 from ablation.study.settings import Evaluation
 from ablation.training.agent import Agent
@@ -19,11 +18,11 @@ _MOST_ENVS = 10
 
 
 def evaluate(
-    agent: Agent, source: EnvSource, seeds: Sequence[int], protocol: Evaluation, step: int, threads: int = 1
+    agent: Agent, source: Buildable, seeds: Sequence[int], protocol: Evaluation, step: int, threads: int = 1
 ) -> list[Episode]:
     """Each run's episodes, dated `step`. The agent is left as it was, and a seed always meets the same starts.
 
-    Each environment plays a fixed share of them: taking the first to end overall would favour short ones.
+    Each environment plays one to its end: taking the first to end overall would favour short ones.
     """
     device, num_envs = agent.parameters.device, min(protocol.episodes, _MOST_ENVS)
     for_envs, for_actions = zip(*(generator(seed, Stream.EVALUATION).spawn(2) for seed in seeds), strict=True)
@@ -39,7 +38,7 @@ def evaluate(
         with closing(source.build(streams[0], count, device, threads)) as envs:
             observations, memory = envs.reset(), agent.blank_memory(count)
             while playing.any():
-                noise: Tensor = action_noise(agent, streams[1], 1, count)[0]
+                noise = action_noise(agent, streams[1], 1, count)[0]
                 choice = policy_step(
                     agent, observations, torch.zeros_like(noise) if protocol.deterministic else noise, memory
                 )

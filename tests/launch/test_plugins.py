@@ -1,5 +1,8 @@
 """Users' own normalizers, through a whole launch."""
 
+import hashlib
+import json
+import subprocess
 import sys
 from pathlib import Path
 
@@ -64,3 +67,52 @@ def test_changing_the_input_in_place_fails_in_any_cohort(cohort):
     runs = ablation.run(study, jobs=1, cohort=cohort, report=False)
     assert runs["status"].tolist() == ["done", "done", "failed", "failed"]
     assert "changed an argument in place" in runs["reason"][3]
+
+
+@pytest.fixture
+def package(monkeypatch, tmp_path):
+    """Installs a package that offers the normalizer `halve`, from a module with a name of its own."""
+    monkeypatch.syspath_prepend(tmp_path)
+
+    def install(name):
+        module = f"{name}_{tmp_path.name}"
+        Path(f"{module}.py").write_text(SCALING.format(factor="FACTOR = 2"))
+        Path(f"{module}-1.dist-info").mkdir()
+        Path(f"{module}-1.dist-info/METADATA").write_text(f"Name: {module}\nVersion: 1\n")
+        Path(f"{module}-1.dist-info/entry_points.txt").write_text(f"[ablation.normalizers]\nhalve = {module}:Scale\n")
+        return module
+
+    return install
+
+
+def test_an_installed_normalizer_is_listed_checked_hashed_and_trained_on_workers(package, ablate):
+    module = package("one")
+    assert f"{module}:Scale" in ablate("list")[1]
+    assert ablate("check", "halve")[0] == 0
+    study = write_study(arms={"a": {"reward": "halve"}, "b": {"reward": ["halve", f"{module}:Scale"]}})
+    runs = ablation.run(study, out="out", jobs=2, report=False)
+    assert scales("reward.halve.scale") == {2}
+    digest = hashlib.sha256(Path(f"{module}.py").read_bytes()).hexdigest()
+    sources = json.loads(Path(runs["folder"][3], "run.json").read_text())["settings"]["sources"]
+    assert sources == {"halve": digest, f"{module}:Scale": digest}
+
+    Path(f"{module}.py").write_text(SCALING.format(factor="FACTOR = 40"))
+    with pytest.raises(ablation.InputError, match="was edited while Python was running"):
+        ablation.run(study, out="elsewhere")
+    restarted = subprocess.run([sys.executable, "-m", "ablation", "run", study, "--out", "out"], capture_output=True)
+    assert b"source of halve" in restarted.stderr
+
+
+def test_a_name_that_two_packages_offer_is_refused(package):
+    first, second = package("one"), package("two")
+    with pytest.raises(ablation.InputError, match=f"write {first}:Scale or {second}:Scale"):
+        ablation.plan(write_study(arms={"a": {"reward": "halve"}}))
+
+
+def test_runs_stored_without_a_modules_hash_can_be_extended():
+    study = write_study(seeds=1, arms={"a": {"reward": "tests.plugins:RmsReward"}})
+    path = Path(ablation.run(study, out="out", jobs=1, report=False)["folder"][0], "run.json")
+    manifest = json.loads(path.read_text())
+    manifest["settings"]["sources"].pop("tests.plugins:RmsReward")
+    path.write_text(json.dumps(manifest))
+    assert ablation.plan(study, out="out", seeds=3)["missing"].tolist() == [2]

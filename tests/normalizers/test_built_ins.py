@@ -143,3 +143,47 @@ def test_clip_norm(options, factors):
     x = {"actor.weight": floats([[1, 2]]), "actor.bias": floats([2]), "critic.bias": floats([4])}
     expected = {name: value * factors[name.startswith("critic")] for name, value in x.items()}
     torch.testing.assert_close(gradient.ClipNorm(**options).apply({}, x, NOTHING), expected)
+
+
+def test_hyperbolic_worked_example():
+    normalizer = returns.Hyperbolic()
+    assert normalizer.apply({}, floats([10, -10, 0]), NOTHING).tolist() == pytest.approx([2.326625, -2.326625, 0])
+    assert normalizer.invert({}, floats([2.326625, 0]), NOTHING).tolist() == pytest.approx([10, 0])
+
+
+@pytest.mark.parametrize("normalizer", [returns.Symlog(), returns.Hyperbolic()])
+def test_inverses_hold_from_tiny_to_huge_and_clamp_beyond(normalizer):
+    x = torch.logspace(-6, 12, 200) * floats([1, -1]).repeat(100)
+    torch.testing.assert_close(normalizer.invert({}, normalizer.apply({}, x, NOTHING), NOTHING), x, rtol=1e-5, atol=0)
+    assert normalizer.invert({}, floats([3e38, -torch.inf]), NOTHING).isfinite().all()
+    assert normalizer.invert({}, floats([torch.nan]), NOTHING).isnan().all()
+
+
+def test_without_decoding_the_critics_output_is_taken_as_it_is():
+    normalizer, x = returns.Batch(decode=False), floats([8, 12])
+    state = normalizer.update(normalizer.init(SPEC), x, NOTHING)
+    assert normalizer.apply(state, x, NOTHING).tolist() == pytest.approx([-1, 1])
+    assert normalizer.invert(state, floats([-1, 1]), NOTHING).tolist() == [-1, 1]
+
+
+@pytest.mark.parametrize(("x", "sigma"), [([5, 5], 1e-4), ([-1e9, 1e9], 1e6), ([1, 7], 3)])
+def test_poparts_sigma_is_bounded(x, sigma):
+    normalizer = returns.PopArt(rate=1)
+    assert normalizer.advantage_scale(normalizer.update(normalizer.init(SPEC), floats(x), NOTHING)) == pytest.approx(
+        sigma
+    )
+
+
+def test_poparts_rate_means_the_same_at_any_batch_size():
+    normalizer = returns.PopArt(rate=0.01)
+    whole = pieces = normalizer.init(SPEC)
+    for _ in range(10):
+        pieces = normalizer.update(pieces, torch.full((4,), 3.0), NOTHING)
+    torch.testing.assert_close(normalizer.update(whole, torch.full((40,), 3.0), NOTHING), pieces)
+
+
+def test_observation_batch_can_leave_the_acting_policy_raw_observations():
+    normalizer, x = observation.Batch(acting=False), floats([[1, 5], [1, 5]])
+    state = normalizer.update(normalizer.init(SPEC), 100 * x, NOTHING)
+    assert torch.equal(normalizer.apply(state, x, Context(acting=True)), x)
+    assert normalizer.apply(state, x, Context(acting=False)).tolist() == [[-1, 1], [-1, 1]]

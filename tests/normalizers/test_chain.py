@@ -68,3 +68,22 @@ def test_a_changed_shape_is_an_error_rather_than_a_broadcast():
 
     with pytest.raises(ValueError, match=r"Mean turned shape \[2, 3\] into \[1, 3\]"):
         chains([Mean()]).apply(torch.ones(1, 2, 3), {})
+
+
+def test_effects_are_taken_over_everything_since_they_were_last_read():
+    cohort, batches = chains([reward.Clip(2)], [reward.Batch()], []), torch.tensor([[1.0, 3, -5], [100, 102, 1]])
+    for x in batches:
+        cohort.update_and_apply(x.expand(3, 1, 3), {})
+    effects = {(run, column): value for run, column, value in cohort.effects()}
+    clipped = batches.clamp(-2, 2)
+    assert effects[0, "Clip.clipped"] == pytest.approx(4 / 6)
+    assert effects[0, "Clip.change"] == pytest.approx(((clipped - batches).norm() / batches.norm()).item())
+    assert effects[0, "Clip.rms"] == pytest.approx(clipped.square().mean().sqrt().item())
+    assert effects[1, "Batch.sigma"] == pytest.approx(batches.var(1, correction=0).mean().sqrt().item(), rel=1e-5)
+    assert (1, "Batch.clipped") not in effects
+    assert {run for run, _ in effects} == {0, 1}
+
+    cohort.update_and_apply(torch.ones(3, 1, 3), {})
+    effects = {column: value for _, column, value in cohort.effects()}
+    assert (effects["Clip.change"], effects["Clip.clipped"]) == (0, 0)
+    assert (effects["Batch.rms"], effects["Batch.scale"]) == (0, float("inf"))

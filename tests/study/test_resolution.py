@@ -104,6 +104,11 @@ def test_a_users_files_are_relative_to_the_study():
 
 
 @pytest.mark.parametrize("name", bundled())
-def test_bundled_studies_have_a_baseline_and_one_arm_per_site(name):
+def test_bundled_studies_are_valid(name):
+    assert len({run.arm for run in prepare(name).selected}) > 1
+
+
+@pytest.mark.parametrize("name", ["quickstart", "pacman"])
+def test_the_first_studies_have_a_baseline_and_one_arm_per_site(name):
     arms = {run.arm: list(run.settings.normalizers) for run in prepare(name).selected}
     assert list(arms.values())[:7] == [[], ["observation"], ["reward"], ["return"], ["td"], ["advantage"], ["gradient"]]

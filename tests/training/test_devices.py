@@ -12,7 +12,17 @@ from ablation.envs.interface import Step
 from ablation.training.noise import Noise
 from ablation.training.rollout import Rollout, collect, policy_step
 from ablation.training.update import STATISTICS, update
-from tests.studies import EVERY_NORMALIZER, EVERY_SITE, PLUGINS, files, learned, make_agent, write_study
+from tests.studies import (
+    EVERY_NORMALIZER,
+    EVERY_OPTION,
+    EVERY_POLICY,
+    EVERY_SITE,
+    PLUGINS,
+    files,
+    learned,
+    make_agent,
+    write_study,
+)
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 SMALL = {"num_envs": 2, "rollout": 3, "epochs": 1, "ppo": {"minibatches": 2}}
@@ -31,6 +41,13 @@ def test_rollout_and_update_run_on_meta_with_every_normalizer(env, algo):
     _, statistics = one_update("meta", envs=[env], algos=[algo], train=SMALL, arms=EVERY_NORMALIZER)
     assert statistics.is_meta
     assert statistics.shape == (2 * len(EVERY_NORMALIZER), len(STATISTICS))
+
+
+@pytest.mark.parametrize("policy", EVERY_POLICY)
+@pytest.mark.parametrize("env", ["CartPole-v1", "Pendulum-v1"])
+def test_every_policy_and_option_runs_on_meta(env, policy):
+    arms = EVERY_OPTION | {"popart": {"return": "popart"}}
+    assert one_update("meta", envs=[env], algos=["ppo"], train=SMALL | EVERY_POLICY[policy], arms=arms)[1].is_meta
 
 
 @pytest.mark.parametrize("env", CLASSIC)
@@ -73,6 +90,16 @@ def test_cuda_update_matches_the_cpu(env, algo, numerics):
     keys = {"envs": [env], "algos": [algo], "train": train, "arms": EVERY_NORMALIZER}
     (on_cpu, expected), (on_gpu, statistics) = one_update("cpu", **keys), one_update("cuda", **keys)
     torch.testing.assert_close(statistics[:, :4].cpu(), expected[:, :4], rtol=1e-2, atol=1e-3)
+    torch.testing.assert_close(on_gpu.parameters.cpu(), on_cpu.parameters, rtol=0, atol=1e-4)
+
+
+@needs_cuda
+@pytest.mark.parametrize("policy", EVERY_POLICY)
+def test_cuda_policies_match_the_cpu(policy, numerics):
+    train = {"num_envs": 4, "rollout": 8, "epochs": 1, "optimizer_eps": 1e-2} | EVERY_POLICY[policy]
+    on_cpu, on_gpu = (
+        one_update(device, envs=["Pendulum-v1"], algos=["ppo"], train=train)[0] for device in ("cpu", "cuda")
+    )
     torch.testing.assert_close(on_gpu.parameters.cpu(), on_cpu.parameters, rtol=0, atol=1e-4)
 
 

@@ -101,6 +101,10 @@ def test_each_normalizers_effect_and_state_are_stored():
     updates = pd.read_csv(folder / "updates.csv")
     effects = updates[["reward.clip.scale", "reward.clip.change", "reward.clip#2.scale", "reward.clip#2.change"]]
     assert effects.drop_duplicates().to_numpy().tolist() == [[4, 0.75, 1, 0]]
+    assert updates[
+        ["reward.clip.clipped", "reward.clip.rms", "reward.clip#2.clipped"]
+    ].drop_duplicates().to_numpy().tolist() == [[1, 0.25, 0]]
+    assert updates["reward.clip.sigma"].isna().all()  # a constant has no spread
     agent = safetensors.numpy.load_file(folder / "agent.safetensors")
     assert agent["network.actor.head.weight"].shape == (2, 64)
     assert agent["observation.running.count"] == pytest.approx(512 + 400, abs=1e-3)

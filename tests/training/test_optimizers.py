@@ -1,10 +1,19 @@
 import pytest
 import torch
+from stable_baselines3.common.sb2_compat.rmsprop_tf_like import RMSpropTFLike
 
 from ablation.training.optimizers import OPTIMIZERS
 
 
-@pytest.mark.parametrize(("name", "reference"), [("adam", torch.optim.Adam), ("rmsprop", torch.optim.RMSprop)])
+@pytest.mark.parametrize(
+    ("name", "reference"),
+    [
+        ("adam", torch.optim.Adam),
+        ("rmsprop", torch.optim.RMSprop),
+        ("rmsprop-tf", RMSpropTFLike),
+        ("sgd", lambda groups, eps: torch.optim.SGD(groups)),
+    ],
+)
 def test_each_run_follows_torch_at_its_own_learning_rate(name, reference):
     generator = torch.Generator().manual_seed(0)
     parameters, rates = torch.randn(3, 40, generator=generator), [1e-3, 1e-2, 0.0]

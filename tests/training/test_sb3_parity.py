@@ -11,7 +11,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv
 from ablation.envs.interface import draw_seeds
 from ablation.training.noise import Noise
 from ablation.training.rollout import collect
-from ablation.training.update import update
+from ablation.training.update import STATISTICS, update
 from benchmarks.sb3 import make_model
 from tests.studies import CPU, PLUGINS, make_agent
 
@@ -77,6 +77,7 @@ def sb3_update(algo, train, factory, seeds, start, actions, orders, normalizatio
         ("short_cartpole", {"a2c": {"rollout": 20}}),
         ("short_pendulum", {"entropy_coef": 0.01}),
         ("odd_shapes", {"num_envs": 3, "rollout": 12, "hidden": [33, 7], "gamma": 0.9, "gae_lambda": 0.8, "lr": 2e-3}),
+        ("short_cartpole", {"rollout": 20, "lr": 3e-3, "ppo": {"target_kl": 5e-4}}),
         ("pixels", {"network": "nature-cnn", "num_envs": 2, "rollout": 16, "epochs": 1}),
         ("pixels", {"network": "nature-cnn", "num_envs": 2, "rollout": 16, "epochs": 1, "shared": False}),
     ],
@@ -92,7 +93,8 @@ def test_one_update_matches(algo, normalized, env, train, monkeypatch, numerics,
     envs = source.build([np.random.default_rng(run.seed) for run in runs], agent.train.num_envs, CPU)
     rollout, _ = collect(agent, envs, envs.reset(), noise.for_actions(agent.train.rollout))
     orders = noise.for_minibatches()
-    update(agent, rollout, orders)
+    taken = update(agent, rollout, orders)[1, STATISTICS.index("optimizer_steps")]
+    assert (taken < agent.train.epochs * agent.train.minibatches) == bool(agent.train.target_kl)
     assert rollout.truncated[1].any()
     assert rollout.terminated[1].any() or env == "short_pendulum"
 

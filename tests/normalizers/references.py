@@ -1,0 +1,146 @@
+"""Each built-in's definition again, in NumPy's float64 and without state: from the whole history to the last output.
+
+A history is a list of rollouts, each with `x` and its context.
+"""
+
+import numpy as np
+
+
+def standardized(x, mean, variance):
+    return (x - mean) / (np.sqrt(variance) + 1e-8)
+
+
+def by_itself(x):
+    return standardized(x, x.mean(), x.var())
+
+
+def running(batches):
+    """The moments of all the samples and of a prior worth 1e-4 samples with mean 0 and variance 1."""
+    data = np.concatenate(batches)
+    mean = data.sum(0) / (len(data) + 1e-4)
+    return mean, (((data - mean) ** 2).sum(0) + 1e-4 * (1 + mean**2)) / (len(data) + 1e-4)
+
+
+def flat(history):
+    return [each.x.ravel() for each in history]
+
+
+def symlog(x):
+    return np.sign(x) * np.log(1 + np.abs(x))
+
+
+def observation_running(history, limit=10):
+    mean, variance = running([each.x for each in history])
+    return np.clip((history[-1].x - mean) / np.sqrt(variance + 1e-8), -limit, limit)
+
+
+def return_scale(history, limit=10):
+    total, totals = 0, []
+    for each in history:
+        for reward, end in zip(each.x, each.terminated | each.truncated, strict=True):
+            totals.append(each.gamma * total + reward)
+            total = totals[-1] * ~end
+    return np.clip(history[-1].x / np.sqrt(running(totals)[1] + 1e-8), -limit, limit)
+
+
+def reward_running(history, window=None):
+    latest = np.concatenate(flat(history))[-(window or 0) :]
+    return standardized(history[-1].x, *((latest.mean(), latest.var()) if window else running(flat(history))))
+
+
+def dynamic_clip(history, k=2, window=2):
+    latest = np.concatenate(flat(history[-window:]))
+    return np.clip(history[-1].x, latest.mean() - k * latest.std(), latest.mean() + k * latest.std())
+
+
+def return_running(history, center=True):
+    mean, variance = running(flat(history))
+    return standardized(history[-1].x, center * mean, variance)
+
+
+def popart(history, rate=3e-4):
+    mu, nu = 0, 1
+    for each in history:
+        for _ in range(each.x.size):  # one step per sample, towards the batch's moments
+            mu, nu = mu + rate * (each.x.mean() - mu), nu + rate * ((each.x**2).mean() - nu)
+    return (history[-1].x - mu) / np.clip(np.sqrt(nu - mu**2), 1e-4, 1e6)
+
+
+def rbs(history):
+    def sigma(rollouts):
+        rewards = np.concatenate([each.rewards for each in rollouts])
+        discounts = np.concatenate([each.gamma * ~(each.terminated | each.truncated) for each in rollouts])
+        returns = np.concatenate([each.returns for each in rollouts])
+        return np.sqrt(rewards.var() + discounts.var() * (returns**2).mean())
+
+    return history[-1].x / max(sigma(history), sigma(history[-1:]), 0.01)
+
+
+def percentile(history, low=5, high=95, decay=0.99, floor=1):
+    bounds = np.zeros(2)
+    for each in history:
+        bounds = decay * bounds + (1 - decay) * np.percentile(each.returns, [low, high])
+    return history[-1].x / max(floor, bounds[1] - bounds[0])
+
+
+def norm(gradients):
+    return np.linalg.norm(np.concatenate([each.ravel() for each in gradients.values()]))
+
+
+def clip_norm(history, max_norm=0.5):
+    x = history[-1].x
+    return {name: each * min(1, max_norm / (norm(x) + 1e-6)) for name, each in x.items()}
+
+
+def agc(history, ratio=0.01, floor=1e-3):
+    result = {name: each.copy() for name, each in history[-1].x.items()}
+    for name, gradient in result.items():
+        weights = history[-1].parameters[name]
+        for unit, own in zip(np.atleast_2d(gradient), np.atleast_2d(weights), strict=True):
+            unit *= min(1, ratio * max(np.linalg.norm(own.ravel()), floor) / np.linalg.norm(unit.ravel()))
+    return result
+
+
+def autoclip(history, percentile=10, window=1000):
+    return clip_norm(history, np.percentile([norm(each.x) for each in history[-window:]], percentile))
+
+
+def stateless(function):
+    return lambda history, **options: function(history[-1].x, **options)
+
+
+# By site and name: the definition, and options to try beside the defaults.
+REFERENCES = {
+    ("observation", "running"): (observation_running, {"limit": 0.5}),
+    ("observation", "batch"): (stateless(lambda x, acting=True: by_itself(x)), {"acting": False}),
+    ("observation", "symlog"): (stateless(symlog), {}),
+    ("reward", "return-scale"): (return_scale, {"limit": 0.5}),
+    ("reward", "batch"): (stateless(by_itself), {}),
+    ("reward", "running"): (reward_running, {"window": 30}),
+    ("reward", "sign"): (stateless(np.sign), {}),
+    ("reward", "clip"): (stateless(lambda x, limit=1: np.clip(x, -limit, limit)), {"limit": 3}),
+    ("reward", "dynamic-clip"): (dynamic_clip, {"k": 0.5, "window": 3}),
+    ("reward", "symlog"): (stateless(symlog), {}),
+    ("reward", "center"): (lambda history: history[-1].x - running(flat(history))[0], {}),
+    ("return", "batch"): (
+        stateless(lambda x, center=True: standardized(x, center * x.mean(), x.var())),
+        {"center": False},
+    ),
+    ("return", "running"): (return_running, {"center": False}),
+    ("return", "popart"): (popart, {"rate": 0.05}),
+    ("return", "symlog"): (stateless(symlog), {}),
+    ("return", "hyperbolic"): (stateless(lambda x: np.sign(x) * (np.sqrt(np.abs(x) + 1) - 1) + 0.001 * x), {}),
+    ("td", "rbs"): (rbs, {}),
+    ("advantage", "batch"): (stateless(lambda x, ddof=0: standardized(x, x.mean(), x.var(ddof=ddof))), {"ddof": 1}),
+    ("advantage", "minibatch"): (stateless(by_itself), {}),
+    ("advantage", "running"): (return_running, {}),
+    ("advantage", "percentile"): (percentile, {"low": 20, "high": 100, "decay": 0.5, "floor": 0.01}),
+    ("advantage", "return-std"): (lambda history: history[-1].x / (history[-1].returns.std() + 1e-8), {}),
+    ("gradient", "clip-norm"): (clip_norm, {"max_norm": 30}),
+    ("gradient", "clip-value"): (
+        stateless(lambda x, limit=0.5: {name: np.clip(each, -limit, limit) for name, each in x.items()}),
+        {"limit": 2},
+    ),
+    ("gradient", "agc"): (agc, {"ratio": 3, "floor": 1.5}),
+    ("gradient", "autoclip"): (autoclip, {"percentile": 60, "window": 3}),
+}
