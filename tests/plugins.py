@@ -221,22 +221,6 @@ class WrongDefault(Bands):
     limit: float = None
 
 
-class Recall(gymnasium.Env):
-    """A cue, some blank steps, and then a prompt: the reward is 1 for naming the cue."""
-
-    observation_space, action_space = Box(0, 1, (3,)), Discrete(2)
-
-    def reset(self, *, seed=None, options=None):
-        super().reset(seed=seed)
-        self.cue, self.time = int(self.np_random.integers(2)), 0
-        return np.eye(3)[self.cue], {}
-
-    def step(self, action):
-        self.time += 1
-        over = self.time == 5
-        return np.array([0, 0, self.time == 4]), float(over and action == self.cue), over, False, {}
-
-
 class Echo(gymnasium.Env):
     """One step, whose reward is the action that arrived."""
 

@@ -12,7 +12,7 @@ from hatchling.builders.wheel import WheelBuilder
 
 import ablation
 from ablation.normalizers.catalogue import BUILT_IN, options_of
-from ablation.study.settings import Atari, Train
+from ablation.study.settings import Atari, Evaluation, Train
 from benchmarks import speed
 from tests.studies import ROOT, write_study
 
@@ -39,14 +39,16 @@ def test_the_wheel_runs_the_quickstart_outside_the_checkout(tmp_path):
 
 @pytest.mark.parametrize("page", ["README.md", "docs/studies.md"])
 def test_the_documented_study_files_are_valid(page):
-    Path("mine.py").write_text(examples("docs/normalizers.md", "python")[0])
+    Path("mine.py").write_text(examples("docs/plug-ins.md", "python")[0])
     Path("study.toml").write_text(examples(page, "toml")[0])
     assert len(ablation.plan("study.toml")) > 1
 
 
 def test_the_documented_plug_in_trains():
-    Path("mine.py").write_text(examples("docs/normalizers.md", "python")[0])
-    study = write_study(arms={"mine": {"reward": {"use": "mine.py:RmsReward", "rate": 0.1}}})
+    Path("mine.py").write_text(examples("docs/plug-ins.md", "python")[0])
+    assert set(ablation.check("mine.py:RmsReward")["outcome"]) == {"ok"}
+    study = write_study()
+    study.write_text(study.read_text() + examples("docs/plug-ins.md", "toml")[0])
     assert ablation.run(study, jobs=1, report=False)["status"].eq("done").all()
 
 
@@ -59,7 +61,9 @@ def test_the_documented_python_calls_work():
 
 def test_every_setting_and_normalizer_is_documented():
     studies, normalizers = ((ROOT / "docs" / page).read_text("utf-8") for page in ("studies.md", "normalizers.md"))
-    assert [key for key in [*Train.model_fields, *Atari.model_fields] if f"`{key}`" not in studies] == []
+    assert [
+        key for key in [*Train.model_fields, *Atari.model_fields, *Evaluation.model_fields] if f"`{key}`" not in studies
+    ] == []
     for site, kinds in BUILT_IN.items():
         for name, kind in kinds.items():
             row = re.search(rf"^\| {site} \| `{name}` .*", normalizers, re.MULTILINE)

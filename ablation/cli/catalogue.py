@@ -15,7 +15,9 @@ def command() -> None:
             site,
             name,
             inspect.cleandoc(kind.__doc__ or "").partition("\n")[0],
-            "\n".join(f"{option} = {shown(value)}" for option, value in options_of(kind()).items()),
+            "\n".join(
+                f"{option} = {shown(False if value is None else value)}" for option, value in options_of(kind()).items()
+            ),
         )
         for site, kinds in BUILT_IN.items()
         for name, kind in kinds.items()

@@ -28,18 +28,24 @@ def test_cartpole_is_learned(algo):
     assert final()["low"] > 2 * final()["random"]
 
 
-def test_a_gaussian_policy_learns_pendulum():
-    train = {"num_envs": 16, "rollout": 64, "gamma": 0.9, "lr": 2e-3, "epochs": 8, "entropy_coef": 0}
-    run(
-        envs=["Pendulum-v1"],
-        algos=["ppo"],
-        seeds=4,
-        steps=48_000,
-        train=train,
-        arms={"an": {"advantage": "minibatch", "reward": "return-scale"}},
-    )
-    assert final()["random"] < -1100
-    assert final()["mean"] > -600
+def test_reinforce_learns_cartpole():
+    run(algos=["reinforce"], seeds=2, steps=8000, train={"lr": 5e-3}, arms={"an": {"advantage": "batch"}})
+    assert final()["mean"] > 3 * final()["random"]
+
+
+@pytest.mark.parametrize("arm", ["learned", "squashed"])
+def test_a_gaussian_policy_learns_pendulum(arm):
+    ablation.run("gaussians", out="out", jobs=1, seeds=4, steps=48_000, only={"arm": arm}, report=False)
+    scores = analysis.summary("out").set_index(["arm", "metric"]).loc[arm, "final"]
+    assert scores["random"] < -1100
+    assert scores["mean"] > -600
+
+
+def test_only_a_policy_with_memory_can_recall_a_cue():
+    runs = ablation.run("memory", out="out", jobs=1, seeds=3, report=False)
+    scores = [pd.read_csv(Path(folder, "evaluations.csv"))["return"].mean() for folder in runs["folder"]]
+    assert scores[:3] == pytest.approx([0.5] * 3, abs=0.12)  # over three standard errors
+    assert min(scores[3:]) > 0.95
 
 
 def test_the_random_policy_scores_what_it_does_in_gymnasium():
