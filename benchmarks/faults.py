@@ -219,6 +219,9 @@ def trial(folder: Path, size: Size, kills: int, seed: int) -> Outcome:
         raise RuntimeError(f"not every run finished without kills:\n{runs}")
     while left := kills - outcome.kills.total():
         out = Path(tempfile.mkdtemp(prefix="killed-", dir=folder))
+        if size is SHORT:  # scoring the random policy again would take longer than the training
+            for score in (folder / "whole").glob("*/random.json"):
+                manifests.replace_file(out / score.parent.name / score.name, score.read_bytes())
         harass(study, out, size, left, dice, outcome)
         compare(folder / "whole", out, outcome)
     return outcome

@@ -11,7 +11,7 @@ import platform
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -76,7 +76,10 @@ class Cluster:
         if len(self._present) < (self._most or 1):
             self._note(f"Waiting up to {PATIENCE} s for workers to join {self._address}")
         deadline = time.monotonic() + PATIENCE
-        while self._surveys or (len(self._seats) < (self._most or 1) and time.monotonic() < deadline):
+        while self._surveys or len(self._seats) < (self._most or 1):
+            # A worker that is busy with somebody else's task answers when that ends.
+            if time.monotonic() > deadline and (self._seats or not self._surveys):
+                break
             time.sleep(0.1)
             self._roll_call()
             for address, objection in self._objections.items():
@@ -159,8 +162,13 @@ class Cluster:
         if survey.objection:
             self._objections[address] = survey.objection
             return
-        in_use = Counter(seat.device for seat, other in self._seats.values() if other.machine == survey.machine)
-        self._seats[address] = Seat(address, min(survey.devices, key=in_use.__getitem__), survey.threads), survey
+        self._seats[address] = seat_for(address, survey, self._seats.values())
+
+
+def seat_for(address: str, survey: _Survey, others: Iterable[tuple[Seat, _Survey]]) -> tuple[Seat, _Survey]:
+    """A worker gets the device that the fewest others on its machine have."""
+    in_use = Counter(seat.device for seat, other in others if other.machine == survey.machine)
+    return Seat(address, min(survey.devices, key=in_use.__getitem__), survey.threads), survey
 
 
 def _survey(root: Path, lease: str, expected: dict[str, str | None], device: str) -> _Survey:

@@ -146,10 +146,9 @@ def _train_missing(launch: Launch, observer: progress.Observer, stack: ExitStack
         cluster.admit(root, lease.name)
         devices = [seat.device for seat in cluster.seats()]
         launch = replace(launch, devices=devices, memory=cluster.memory - footprint.WORKER)
-    missing = launch.missing()
+    cohorts = launch.cohorts(launch.missing())
     membership.publish(tensorboard=launch.tensorboard)
-    observer.note(_announcement(launch, missing))
-    cohorts = launch.cohorts(missing)
+    observer.note(_announcement(launch, cohorts))
     work: list[Work] = [*_random_policies(launch), *map(Training, cohorts)]
     if not work:
         return
@@ -177,12 +176,12 @@ def _random_policies(launch: Launch) -> list[RandomPolicy]:
     return work
 
 
-def _announcement(launch: Launch, missing: Sequence[RunSpec]) -> str:
-    total = len(launch.selected)
+def _announcement(launch: Launch, cohorts: Sequence[Cohort]) -> str:
+    total, missing = len(launch.selected), sum(len(cohort.runs) for cohort in cohorts)
     if not missing:
         return f"Nothing to train: {total} of {total} runs are already in {launch.root}"
     devices = ", ".join(dict.fromkeys(launch.devices))
     where = f"{len(launch.devices)} Dask workers ({devices})" if launch.scheduler else devices
-    resumed = sum(stored.start_of(launch.root, run) > 0 for run in missing)
+    resumed = sum(len(cohort.runs) for cohort in cohorts if cohort.start)
     going_on = f"; {resumed} of them from checkpoints" if resumed else ""
-    return f"Training {len(missing)} of {total} runs on {where} into {launch.root}{going_on}"
+    return f"Training {missing} of {total} runs on {where} into {launch.root}{going_on}"

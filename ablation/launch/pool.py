@@ -107,7 +107,9 @@ class Processes:
         return [(seat, self._outcome(seat)) for seat, job in list(self._jobs.items()) if job in done]
 
     def abandon(self, seat: Seat) -> None:
-        self._jobs.pop(seat, None)
+        job = self._jobs.pop(seat, None)
+        while job and not (job.running() or job.done()):  # loky trips over a job that it has yet to pass on
+            time.sleep(0.01)
         if pool := self._pools.pop(seat, None):
             pool.shutdown(kill_workers=True)
 

@@ -2,7 +2,6 @@
 
 import json
 import math
-import shutil
 import threading
 import time
 import uuid
@@ -162,7 +161,10 @@ def watch(root: Path, cohorts: Sequence[Cohort], observer: Observer) -> Iterator
 
 
 def clear(root: Path) -> None:
-    shutil.rmtree(_folder(root), ignore_errors=True)
+    """The folder itself stays, since somebody may be searching the results."""
+    for path in _folder(root).glob("*"):
+        with suppress(OSError):
+            path.unlink()
 
 
 def _folder(root: Path) -> Path:

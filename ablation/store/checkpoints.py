@@ -13,7 +13,7 @@ import safetensors.numpy
 from ablation.errors import InputError
 from ablation.store.manifests import replace_file
 
-FORMAT = 1
+FORMAT = 1  # of what the arrays mean. The checksum must never change, or a later file would be taken for damaged.
 _KEPT = 2  # so that a damaged one has one before it
 _NAME = re.compile(r"checkpoint-(\d+)\.safetensors")
 
@@ -58,16 +58,14 @@ def read(folder: Path, steps: int) -> Checkpoint:
     data = path(folder, steps).read_bytes()
     try:
         arrays = safetensors.numpy.load(data)
-        facts = json.loads(arrays["facts"].tobytes())
-        newer = facts["format"] > FORMAT
+        stated = arrays.pop("checksum")
     except (safetensors.SafetensorError, KeyError, TypeError, ValueError):
         raise DamageError("it cannot be read") from None
-    if newer:
-        raise InputError(f"{path(folder, steps)} is in format {facts['format']}, newer than this ablate's; upgrade")
-    stated = arrays.pop("checksum", np.zeros(0))
-    if stated.tolist() != _checksum(arrays):
+    if stated.dtype != np.int64 or stated.tolist() != _checksum(arrays):
         raise DamageError("its checksum is wrong")
-    del arrays["facts"]
+    facts = json.loads(arrays.pop("facts").tobytes())
+    if facts["format"] > FORMAT:
+        raise InputError(f"{path(folder, steps)} is in format {facts['format']}, newer than this ablate's; upgrade")
     return Checkpoint(facts, arrays)
 
 

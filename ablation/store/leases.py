@@ -74,17 +74,14 @@ def sweep(root: Path) -> None:
         if not is_live(root, path.name.strip(".").partition(".")[0]):
             with suppress(OSError):
                 path.unlink()
-    with suppress(OSError):
-        _folder(root).rmdir()
 
 
 def _live(root: Path) -> list[dict[str, Any]]:
     leases = []
-    with suppress(FileNotFoundError):
-        for path in _folder(root).glob("*.json"):
-            with suppress(FileNotFoundError, ValueError):  # released meanwhile, or left empty by a power cut
-                if is_live(root, path.stem):
-                    leases.append(json.loads(path.read_bytes()))
+    for path in _folder(root).glob("*.json"):
+        with suppress(FileNotFoundError, ValueError):  # released meanwhile, or left empty by a power cut
+            if is_live(root, path.stem):
+                leases.append(json.loads(path.read_bytes()))
     return leases
 
 

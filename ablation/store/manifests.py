@@ -1,6 +1,7 @@
 """The JSON files of a results folder: study.json, random.json and run.json."""
 
 import errno
+import glob
 import json
 import os
 from collections.abc import Mapping
@@ -82,5 +83,6 @@ def read_run(folder: Path) -> Manifest | None:
 
 def read_runs(root: Path) -> dict[Path, Manifest]:
     """Every run's manifest, by its folder."""
-    paths = [*root.glob("*/*/*/seed-*/run.json"), *root.glob("*/*/*/*/seed-*/run.json")]
+    # Path.glob raises if a folder goes while it looks, as one of the report's may.
+    paths = [root / name for depth in (3, 4) for name in glob.glob("*/" * depth + "seed-*/run.json", root_dir=root)]  # noqa: PTH207
     return {path.parent: manifest for path in sorted(paths) if (manifest := read_run(path.parent))}

@@ -13,6 +13,7 @@ import numpy as np
 from ablation.store import checkpoints, logs, manifests, mirror, resuming
 
 _EPISODES = "step,return,length\n"
+_AGENT = "agent.safetensors"
 _LOGS = ("episodes.csv", "evaluations.csv", "updates.csv")
 
 
@@ -46,6 +47,7 @@ class RunWriter:
         for log in (self._episodes, self._evaluations):
             if log.is_empty:
                 log.add(_EPISODES)
+        (folder / _AGENT).unlink(missing_ok=True)  # from a kill just before the end
         mirror.remove(folder)
         self._mirror = mirror.Mirror(folder, manifest["settings"]["steps"]) if tensorboard else None
 
@@ -102,7 +104,7 @@ class RunWriter:
             self._updates.add("step\n")
         self._append(durable=True)
         if agent is not None:
-            manifests.replace_file(self._folder / "agent.safetensors", checkpoints.encode(agent))
+            manifests.replace_file(self._folder / _AGENT, checkpoints.encode(agent))
         self.status = status
         self._write_manifest(durable=True, reason=reason)
         checkpoints.remove_all(self._folder)

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -12,7 +13,9 @@ import pytest
 import torch
 
 import ablation
-from ablation.store import lock
+from ablation.store import checkpoints, lock
+from benchmarks import faults
+from tests.launch.faulty import interrupt, run
 from tests.studies import PLUGINS, ROOT, learned, write_study
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="uses process groups and /proc")
@@ -53,40 +56,70 @@ def eventually(condition):
         time.sleep(0.05)
 
 
-@pytest.mark.parametrize("stop", ["ctrl-c", "kill"])
+@pytest.mark.parametrize("stop", ["ctrl-c", "sigterm", "kill"])
 def test_stopping_the_parent_stops_the_workers(start, stop):
     write_study(steps=10**9)
-    process = start("--jobs", "2")
-    eventually(lambda: len(list(Path("out/.progress").glob("*.json"))) == 2)
+    process = start("--jobs", "1" if stop == "sigterm" else "2")
+    eventually(lambda: len(list(Path("out/.progress").glob("*.json"))) == (1 if stop == "sigterm" else 2))
     assert ablation.status("out")["status"].tolist() == ["running"] * 2
     if stop == "kill":
         process.kill()
     else:
-        os.killpg(process.pid, signal.SIGINT)
+        # A terminal signals the whole group, and a container's runtime only the parent.
+        os.killpg(process.pid, signal.SIGINT) if stop == "ctrl-c" else process.terminate()
         output = process.communicate(timeout=120)[0]
         assert process.returncode == 130
         assert "Interrupted" in output
         assert "Traceback" not in output
+        for row in ablation.status("out").itertuples():
+            assert checkpoints.latest_steps(Path(row.folder)) == row.steps > 0
     eventually(lambda: not survivors(process))
     assert ablation.status("out")["status"].tolist() == ["interrupted"] * 2
 
 
-def test_a_killed_worker_is_a_failure_and_not_a_crash(start):
-    write_study(arms={"fatal": {"advantage": f"{PLUGINS}:KillsItsProcess"}})
-    process = start("--jobs", "2")
-    output = process.communicate(timeout=120)[0]
-    assert process.returncode == 1
-    assert "a worker process was killed" in output
-    assert "Traceback" not in output
+def test_a_killed_worker_fails_only_the_run_at_fault(ablate):
+    study = write_study(seeds=1, arms={"fatal": {"advantage": f"{PLUGINS}:KillsItsProcess"}, "none": {}})
+    status, out, _ = ablate("run", study, "--jobs", 1, "--cohort", 1, "--no-report")
+    assert status == 1
+    assert "Runs: 1 done, 1 failed" in out
+    assert "arm fatal, seed 0: a worker process was killed while it trained this run (SIGKILL" in out
 
 
-def test_a_second_launch_waits(start):
-    write_study()
+def test_two_launches_share_the_runs_and_write_each_once(start):
+    write_study(seeds=6)
     with lock.hold(Path("out"), on_wait=pytest.fail):
-        process = start("--jobs", "1", "--no-report")
-        assert "Waiting for another launch" in process.stdout.readline()
+        processes = [start("--jobs", "1", "--cohort", "1", "--no-report", "--checkpoint-every", "0") for _ in range(2)]
+        assert all("Waiting for another launch" in process.stdout.readline() for process in processes)
         assert not Path("out/study.json").exists()
-    assert "Runs: 2 done" in process.communicate(timeout=120)[0]
+    watch = faults.Watch(Path("out"))
+    eventually(lambda: watch.steps_saved() and all(process.poll() is not None for process in processes))
+    assert all("Runs: 6 done" in process.stdout.read() for process in processes)
+    assert not watch.repeated
+    assert ablation.status("out")["resumes"].eq(0).all()
+    ablation.run("study.toml", out="alone", jobs=1, device="cpu", report=False)
+    assert learned("out") == learned("alone")
+
+
+def test_the_short_fault_script():
+    outcome = faults.trial(Path.cwd(), faults.SHORT, kills=4, seed=1)
+    assert outcome.faults == []
+    assert outcome.kills.keys() == {"parent", "worker"}
+    assert outcome.resumes.total() > 0
+
+
+def test_the_fault_script_notices_work_done_again_and_other_bytes():
+    write_study(seeds=1)
+    watch, outcome = faults.Watch(Path("out")), faults.Outcome()
+    interrupt(4)
+    assert watch.steps_saved() == 160
+    shutil.rmtree("out")
+    interrupt(2)
+    watch.steps_saved()
+    assert len(watch.repeated) == 1
+    run()
+    run("other", overrides={"train.lr": 0.1})
+    faults.compare(Path("other"), Path("out"), outcome)
+    assert len(outcome.faults) == 3
 
 
 def test_training_in_this_process_neither_heeds_nor_changes_the_callers_torch_settings():
