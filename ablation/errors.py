@@ -1,6 +1,8 @@
 """Bad input: one exception, and the wording that its messages share."""
 
 import difflib
+import importlib
+import warnings
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 
@@ -30,6 +32,12 @@ def unknown(kind: str, name: str, choices: Collection[str]) -> InputError:
     return InputError(f"unknown {kind} {name!r}")
 
 
-def missing_extra(feature: str, extra: str) -> InputError:
-    """The error for a feature whose optional packages are not installed."""
-    return InputError(f'{feature} needs the {extra} extra; in a clone of ablate, run: pip install ".[{extra}]"')
+def require_extra(extra: str, module: str, needed_by: str) -> None:
+    """Refuse a feature whose optional packages are not installed."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            importlib.import_module(module)
+    except ImportError as error:
+        raise InputError(
+            f'{needed_by} needs the {extra} extra ({error}); in ablate\'s folder, run: pip install ".[{extra}]"'
+        ) from None

@@ -142,7 +142,10 @@ def main() -> None:
     print("|---|--:|--:|--:|--:|--:|")
     for env, algo, seeds, steps in MEMORY_CASES:
         short, long = (afresh(peak_memory, env, algo, seeds, steps * factor) / 2**20 for factor in (1, 10))
-        print(f"| {env}, {algo.upper()} | {seeds} | {steps:,} | {short:.0f} | {long:.0f} | {long / short:.3f} |")
+        print(
+            f"| {env}, {algo.upper()} | {seeds} | {steps:,} | {short:.0f} | {long:.0f} | {long / short:.3f} |",
+            flush=True,
+        )
 
 
 if __name__ == "__main__":

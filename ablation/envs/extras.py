@@ -1,27 +1,16 @@
 """Environments that need an optional package."""
 
 import importlib
-import warnings
 
 import gymnasium
 
-from ablation.errors import InputError
+from ablation.errors import require_extra
 
 # By the start of an entry point: the extra, and the module that it brings.
 _EXTRAS = {
     "gymnasium.envs.mujoco": ("mujoco", "mujoco"),
     "gymnasium.envs.box2d": ("box2d", "Box2D"),
 }
-
-
-def require_extra(extra: str, module: str, needed_by: str) -> None:
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            importlib.import_module(module)
-    except ImportError as error:
-        raise InputError(
-            f'{needed_by} needs the {extra} extra ({error}); in ablate\'s folder, run: pip install ".[{extra}]"'
-        ) from None
 
 
 def prepare_env(identifier: str) -> None:

@@ -11,12 +11,11 @@ import torch
 from torch import Tensor
 
 from ablation.envs.atari import emulators
-from ablation.envs.extras import require_extra
 from ablation.envs.gym import Codec
 from ablation.envs.interface import Envs, Generators, Step, draw_seeds
 from ablation.envs.lookup import AtariSource, EnvSource, GymSource, TensorSource
 from ablation.envs.tensor import TensorEnvs
-from ablation.errors import InputError
+from ablation.errors import InputError, require_extra
 
 _CPU = torch.device("cpu")
 

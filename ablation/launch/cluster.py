@@ -20,7 +20,7 @@ from typing import Any, NamedTuple
 import torch
 from joblib.externals.loky.backend.reduction import dumps
 
-from ablation.errors import InputError, missing_extra
+from ablation.errors import InputError, require_extra
 from ablation.launch import signals
 from ablation.launch.capacity import usable_memory
 from ablation.launch.devices import choose_devices
@@ -48,10 +48,9 @@ class _Survey(NamedTuple):
 
 class Cluster:
     def __init__(self, address: str, device: str, most: int | None, note: Callable[[str], None]):
-        try:
-            import distributed
-        except ImportError:
-            raise missing_extra("--scheduler", "dask") from None
+        require_extra("dask", "distributed", "--scheduler")
+        import distributed
+
         try:
             self._client: Any = distributed.Client(address, set_as_default=False)
         except (OSError, ValueError) as error:

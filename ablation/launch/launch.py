@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from ablation.errors import InputError
+from ablation.errors import InputError, require_extra
 from ablation.launch import capacity, footprint, pool, progress, signals, stored
 from ablation.launch.cluster import Cluster
 from ablation.launch.cohorts import Cohort, form_cohorts, workers_that_fit
@@ -18,7 +18,7 @@ from ablation.launch.joining import join
 from ablation.launch.provenance import provenance
 from ablation.launch.work import RandomPolicy, Training, Work
 from ablation.launch.worker import Workplace
-from ablation.store import lock, manifests, mirror
+from ablation.store import lock, manifests
 from ablation.study.checks import Count, NonNegative, checked
 from ablation.study.schema import load_study
 from ablation.study.specs import RunSpec, select
@@ -84,7 +84,7 @@ def prepare(
     if checked(str | None, scheduler, "--scheduler") == "":
         raise InputError("--scheduler: the address is empty; it looks like tcp://HOST:8786")
     if tensorboard:
-        mirror.require_tensorboard()
+        require_extra("tensorboard", "tensorboard", "--tensorboard")
     require_device_name(device)
     devices = ["cpu"] if scheduler else choose_devices(device, jobs)
 

@@ -4,6 +4,7 @@ import hashlib
 import platform
 import re
 import subprocess
+from functools import cache
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -17,8 +18,12 @@ def provenance(study_folder: Path) -> dict[str, Any]:
     return {"versions": _versions(), "git_commit": _commit(study_folder)}
 
 
+@cache
 def software() -> dict[str, str | None]:
-    """What two machines must agree on to train for one launch. Two clones may differ under one version number."""
+    """What two machines must agree on to train for one launch. Two clones may differ under one version number.
+
+    Read once, since a worker that outlasts an upgrade goes on with the code that it imported.
+    """
     digest = hashlib.sha256()
     for path in sorted(Path(__file__).parents[1].glob("**/*.py")):
         if "experiments" not in path.parts[-2:]:  # only a wheel has these within the package

@@ -1,6 +1,5 @@
 """A run's logs copied into an event file beside them, for TensorBoard. The CSVs remain the record."""
 
-import importlib.util
 import math
 import time
 from collections.abc import Iterator
@@ -8,17 +7,10 @@ from itertools import groupby
 from pathlib import Path
 from statistics import fmean
 
-from ablation.errors import missing_extra
-
 _PREFIX = "events.out.tfevents"
 _PARTS = 500  # of the budget, within each of which episodes are averaged: an event costs more than a short episode
 
 Point = tuple[int, dict[str, float]]
-
-
-def require_tensorboard() -> None:
-    if importlib.util.find_spec("tensorboard") is None:
-        raise missing_extra("--tensorboard", "tensorboard")
 
 
 def exists(folder: Path) -> bool:
