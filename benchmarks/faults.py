@@ -1,6 +1,6 @@
 """Kill a launch again and again, and check that its results are the uninterrupted launch's, byte for byte.
 
-Each SIGKILL goes to the parent or to one worker. Most come a random moment after a random share of the training
+SIGKILL goes to the parent and to one worker in turn. Most come a random moment after a random share of the training
 is saved; the rest come soon after the last kill, while processes start and environments replay. A launch that has
 ended is started again, with other --jobs and --cohort.
 """
@@ -168,7 +168,7 @@ def _require_gone(workers: list[psutil.Process]) -> None:
 def harass(study: Path, out: Path, size: Size, kills: int, dice: random.Random, outcome: Outcome) -> None:
     """Train the study into `out`, with this many kills unless it ends first."""
     watch, launcher = Watch(out), Launcher(study, out, size, dice)
-    total = 4 * size.arms * size.seeds * size.steps
+    total = 0.95 * 4 * size.arms * size.seeds * size.steps  # the rest is left so that the last kill is in time
 
     def wait(steps: float, seconds: float) -> bool:
         """Until that much is saved, and then that long. False if the launch ends first."""
@@ -184,9 +184,10 @@ def harass(study: Path, out: Path, size: Size, kills: int, dice: random.Random, 
 
     try:
         for index in range(kills):
-            victim = dice.choice(["parent", "worker"])
+            victim = ("parent", "worker")[outcome.kills.total() % 2]
             moment = total * (index + dice.uniform(0.05, 0.8)) / kills, dice.uniform(0, 2 * size.checkpoint_every)
-            alive = wait(0, dice.uniform(0, 10)) if dice.random() < size.early else wait(*moment)
+            early = dice.random() < size.early and index < 0.9 * kills
+            alive = wait(0, dice.uniform(0, 10)) if early else wait(*moment)
             while alive and not launcher.kill(victim):
                 alive = wait(0, 0.1)
             outcome.kills[victim] += alive
@@ -213,6 +214,7 @@ def trial(folder: Path, size: Size, kills: int, seed: int) -> Outcome:
     import ablation
 
     study, dice, outcome = folder / "study.toml", random.Random(seed), Outcome()
+    folder.mkdir(parents=True, exist_ok=True)
     study.write_text(STUDY.format(**vars(size)) + SECOND_ARM * (size.arms - 1))
     runs = ablation.run(study, out=folder / "whole", jobs=size.most_jobs, device="cpu", report=False)
     if (runs["status"] != "done").any():
@@ -230,11 +232,14 @@ def trial(folder: Path, size: Size, kills: int, seed: int) -> Outcome:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--kills", type=int, default=50)
-    parser.add_argument("--seed", type=int, default=0, help="of the choice of moments and victims")
+    parser.add_argument("--seed", type=int, default=0, help="of the choice of moments, workers and options")
     parser.add_argument("--short", action="store_true", help="train one tiny run in each environment")
+    parser.add_argument("--out", type=Path, help="keep the results here, and reuse any uninterrupted ones")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        outcome = trial(Path(folder), SHORT if arguments.short else FULL, arguments.kills, arguments.seed)
+        outcome = trial(
+            arguments.out or Path(folder), SHORT if arguments.short else FULL, arguments.kills, arguments.seed
+        )
     print("Kills: " + ", ".join(f"{count} of a {victim}" for victim, count in outcome.kills.items()))
     print("Resumes: " + ", ".join(f"{count} in {env}" for env, count in outcome.resumes.items()))
     print("\n".join(outcome.faults) or f"All {outcome.files} files are identical, and no saved work was done again.")

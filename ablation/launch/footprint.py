@@ -1,4 +1,7 @@
-"""How much memory training takes, from a run's shapes. It errs on the high side."""
+"""How much memory training takes, from a run's shapes.
+
+The factors are fitted to measured peaks, and rounded up.
+"""
 
 import math
 
@@ -17,11 +20,12 @@ def run_bytes(run: RunSpec, source: EnvSource) -> int:
     network = ActorCritic(train, spaces.observation_shape, spaces.actions, discrete=spaces.discrete)
     parameters = sum(math.prod(parameter.shape) for parameter in network.layout.parameters.values())
     features = math.prod(spaces.observation_shape)
+    memory = network.recurrence.memory_size if network.recurrence else 0
     # The rollout is held twice while it is stacked.
-    rollout = 2 * train.batch * (features * (1 if spaces.pixels else 4) + 4 * spaces.actions + 32)
+    rollout = 2 * train.batch * (features * (1 if spaces.pixels else 4) + 4 * (spaces.actions + memory + 8))
     # The maps of a convolutional torso add up to about the size of its input.
     activations = (sum(train.hidden) + (0 if train.network == "mlp" else features)) * (1 if train.shared else 2)
-    learning = 4 * math.ceil(train.batch / train.minibatches) * (2 * features + 4 * activations)
-    normalizing = 4 * 3 * max(train.batch, 512) * features if "observation" in run.settings.normalizers else 0
+    learning = 4 * math.ceil(train.batch / train.minibatches) * (2 * features + 4 * activations + 10 * memory)
+    normalizing = 4 * 8 * max(train.batch, 512) * features if "observation" in run.settings.normalizers else 0
     envs = 0 if isinstance(source, TensorSource) else _SIMULATOR * train.num_envs
     return 4 * _PARAMETER_COPIES * parameters + rollout + learning + normalizing + envs

@@ -181,7 +181,7 @@ def _announcement(launch: Launch, cohorts: Sequence[Cohort]) -> str:
     if not missing:
         return f"Nothing to train: {total} of {total} runs are already in {launch.root}"
     devices = ", ".join(dict.fromkeys(launch.devices))
-    where = f"{len(launch.devices)} Dask workers ({devices})" if launch.scheduler else devices
+    where = f"{devices} through {launch.scheduler}" if launch.scheduler else devices
     resumed = sum(len(cohort.runs) for cohort in cohorts if cohort.start)
     going_on = f"; {resumed} of them from checkpoints" if resumed else ""
     return f"Training {missing} of {total} runs on {where} into {launch.root}{going_on}"

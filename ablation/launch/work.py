@@ -44,12 +44,13 @@ class Training:
         return left
 
     def _retries(self, place: worker.Workplace, tally: Tally) -> Sequence["Training"]:
-        runs = self.cohort.runs
-        if len(runs) == 1:
-            return [] if len(self.faults) >= MOST_FAULTS and self.give_up(place, tally) else [self]
+        runs, died = self.cohort.runs, self.faults[-1].traceback is None
+        if len(runs) == 1 and len(self.faults) >= MOST_FAULTS and self.give_up(place, tally):
+            return []
+        if died:
+            tally.note(f"A worker was lost. Its cohort of {len(runs)} goes on from step {self.cohort.start:,}.")
         # A first death is more likely the machine's doing than a run's, and halves train more slowly.
-        if len(self.faults) == 1 and self.faults[0].traceback is None:
-            tally.note(f"A worker was killed. Its {len(runs)} runs go on from step {self.cohort.start:,}.")
+        if len(runs) == 1 or (died and len(self.faults) == 1):
             return [self]
         halves = runs[: len(runs) // 2], runs[len(runs) // 2 :]
         return [replace(self, cohort=replace(self.cohort, runs=half)) for half in halves]

@@ -1,8 +1,6 @@
 """--scheduler, against a real Dask scheduler and two worker processes on 127.0.0.1."""
 
-import os
 import socket
-import subprocess
 import sys
 from functools import partial
 from pathlib import Path
@@ -15,7 +13,7 @@ import ablation
 from ablation.launch import cluster
 from ablation.store import leases
 from tests.launch.faulty import FAULTY, run
-from tests.studies import EVERY_SITE, PLUGINS, ROOT, learned, write_study
+from tests.studies import EVERY_SITE, PLUGINS, learned, write_study
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="kills processes")
 
@@ -42,6 +40,15 @@ def two_workers(tmp_path_factory):
         yield started.scheduler_address, folder
 
 
+def test_workers_with_other_software_are_refused(two_workers, monkeypatch):
+    write_study()
+    ours = cluster.software()
+    monkeypatch.setattr(cluster, "software", lambda: ours | {"rl-ablation": "9.9"})
+    with pytest.raises(ablation.InputError, match=r"worker at tcp://127.0.0.1:\d+ has rl-ablation .*, not 9\.9"):
+        run(scheduler=two_workers[0])
+    assert not Path("out/study.json").exists()
+
+
 def test_a_worker_killed_mid_run_changes_no_byte(two_workers, monkeypatch):
     address, folder = two_workers
     monkeypatch.setenv("ABLATE_CUE", str(folder / "cue"))
@@ -63,15 +70,6 @@ def test_a_job_that_always_kills_its_worker_ends_as_failed(two_workers, ablate):
     assert status == 1
     assert "Runs: 1 done, 1 failed" in out
     assert "arm fatal, seed 0: a worker process was killed" in out
-
-
-def test_workers_with_other_software_are_refused(two_workers, monkeypatch):
-    write_study()
-    ours = cluster.software()
-    monkeypatch.setattr(cluster, "software", lambda: ours | {"rl-ablation": "9.9"})
-    with pytest.raises(ablation.InputError, match=r"worker at tcp://127.0.0.1:\d+ has rl-ablation .*, not 9\.9"):
-        run(scheduler=two_workers[0])
-    assert not Path("out/study.json").exists()
 
 
 def test_a_worker_objects_to_a_folder_or_a_lock_that_it_does_not_see(monkeypatch):
@@ -102,20 +100,6 @@ def test_a_cluster_without_workers_or_a_scheduler_is_bad_input(monkeypatch):
         with pytest.raises(ablation.InputError, match="no Dask scheduler answers"):
             run("never", scheduler=f"tcp://127.0.0.1:{deaf.getsockname()[1]}")
     assert not Path("never").exists()
-
-
-def test_a_job_that_kills_the_last_worker_ends_as_failed(monkeypatch):
-    write_study(seeds=1, arms={"fatal": {"advantage": f"{PLUGINS}:KillsItsProcess"}})
-    monkeypatch.setattr(cluster, "PATIENCE", 0)
-    with local_cluster(0) as started:
-        command = [sys.executable, "-m", "distributed.cli.dask_worker", started.scheduler_address, "--no-nanny"]
-        command += ["--host=127.0.0.1", "--no-dashboard", "--dashboard-address=127.0.0.1:0", "--local-directory=."]
-        with subprocess.Popen(command, env=os.environ | {"PYTHONPATH": str(ROOT)}) as mortal:
-            try:
-                started.wait_for_workers(1, timeout=120)
-                assert run(scheduler=started.scheduler_address)["status"].tolist() == ["failed"]
-            finally:
-                mortal.kill()
 
 
 def test_without_the_extra_the_message_says_how_to_install_it(monkeypatch):

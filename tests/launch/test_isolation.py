@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from ablation.launch import launch, pool, work, worker
+from ablation.launch import pool, work, worker
 from ablation.launch.faults import killed
 from ablation.training.recording import Recorder
 from tests.launch.faulty import FAULTY, after_update, manifests, run
@@ -82,11 +82,30 @@ def test_deaths_split_a_cohort_from_the_second_on(monkeypatch):
             else:
                 super().submit(seat, job)
 
-    monkeypatch.setattr(launch.pool, "ThisProcess", Mortal)
+    monkeypatch.setattr(pool, "ThisProcess", Mortal)
     runs = run()
     assert runs["status"].tolist() == ["done", "done", "failed", "done"]
     assert "SIGSEGV" in runs["reason"][2]
     assert deaths == [4, 4, 2, 1]
+
+
+def test_runs_that_lost_the_last_worker_end_as_failed(monkeypatch):
+    write_study(seeds=2)
+
+    class NeverReplaced(pool.ThisProcess):
+        alive = True
+
+        def seats(self):
+            if not self.alive:
+                raise pool.NoWorkersError("none is left")
+            return super().seats()
+
+        def submit(self, seat, job):
+            self.alive = not isinstance(job.args[0].func.__self__, work.Training)
+            super().submit(seat, job if self.alive else lambda: killed("SIGKILL"))
+
+    monkeypatch.setattr(pool, "ThisProcess", NeverReplaced)
+    assert run(cohort=1)["status"].tolist() == ["failed", "missing"]
 
 
 def test_a_random_policy_that_raises_is_given_up_and_training_goes_on(monkeypatch):
