@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo test bench
+.PHONY: demo test bench gpu
 
 demo: $(INSTALLED)
 	$(BIN)/ablate run quickstart
@@ -14,8 +14,16 @@ test: $(INSTALLED)
 	$(BIN)/lint-imports
 	$(BIN)/pytest -n auto --maxprocesses 4
 
-bench: $(INSTALLED)
+bench: $(INSTALLED) .venv-rejax/.installed
 	$(BIN)/python -m benchmarks.speed
+
+gpu: $(INSTALLED)
+	$(BIN)/python -m benchmarks.gpu
+
+.venv-rejax/.installed: benchmarks/rejax-requirements.txt
+	$(PYTHON) -m venv .venv-rejax
+	.venv-rejax/bin/python -m pip install --quiet --requirement $<
+	touch $@
 
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

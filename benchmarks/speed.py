@@ -1,116 +1,121 @@
-"""Agent steps per second on one core, beside Stable-Baselines3 with the same settings.
+"""Agent steps per second on the CPU, each as a ratio to a peer that is measured in the same run.
 
-Each side runs in a fresh process pinned to one core. Its clock covers building the environments and the
-network, training, and writing the logs; it leaves out Python's imports. The sides alternate, and the ratio
-is the median over the repeats.
+Every side of a case runs in a fresh process, pinned to one core unless it says otherwise. The sides take turns, and a
+ratio is the median over the repeats.
 """
 
 import argparse
-import json
-import multiprocessing
-import os
 import statistics
-import tempfile
-import time
-from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
+import sys
 from dataclasses import dataclass, replace
-from pathlib import Path
+
+from benchmarks.sides import REJAX_PYTHON, Reading, Side, Work, ablate, bare_emulator, measure, rejax, stable_baselines
+
+
+@dataclass(frozen=True)
+class Row:
+    title: str
+    side: str
+    peer: str
+    target: float  # the least ratio of the two rates
 
 
 @dataclass(frozen=True)
 class Case:
-    name: str
-    env: str
-    algo: str
-    network: str
-    runs: int
-    steps: int
-    target: float
+    sides: dict[str, tuple[Side, Work]]
+    rows: list[Row]
 
 
-CASES = [
-    Case("cartpole-a2c", "CartPole-v1", "a2c", "mlp", runs=64, steps=40_000, target=20),
-    Case("cartpole-ppo", "CartPole-v1", "ppo", "mlp", runs=64, steps=40_960, target=12),
-    Case("pacman-a2c", "ALE/Pacman-v5", "a2c", "nature-cnn", runs=1, steps=40_000, target=1.4),
-]
+def _cartpole(algo: str, steps: int, times_sb3: float) -> Case:
+    work, name = Work("CartPole-v1", algo, seeds=64, steps=steps), f"CartPole {algo.upper()}"
+    lone = replace(work, seeds=1, steps=20_480)
+    sides: dict[str, tuple[Side, Work]] = {
+        "Rejax": (rejax, work),
+        "one arm": (ablate, work),
+        "eleven arms": (ablate, replace(work, seeds=20, steps=steps // 4, eleven_arms=True)),
+        "one arm, as many runs": (ablate, replace(work, seeds=220, steps=steps // 4)),
+        "SB3": (stable_baselines, lone),
+        "alone": (ablate, lone),
+    }
+    rows = [
+        Row(f"{name}, 64 runs", "one arm", "SB3", times_sb3),
+        Row(f"{name}, 64 runs", "one arm", "Rejax", 1),
+        Row(f"{name}, 11 arms x 20 seeds", "eleven arms", "one arm, as many runs", 0.8),
+        Row(f"{name}, one run", "alone", "SB3", 2),
+    ]
+    return Case(sides, rows)
 
 
-def write_study(case: Case, folder: Path) -> Path:
-    path = folder / "study.toml"
-    path.write_text(
-        f'envs = ["{case.env}"]\nalgos = ["{case.algo}"]\nseeds = {case.runs}\nsteps = {case.steps}\n'
-        f'[train]\nnetwork = "{case.network}"\n'
-        "[evaluation]\nepisodes = 0\n"  # the peer does not evaluate either
+_NATURE = Work("ALE/Pacman-v5", "a2c", seeds=1, steps=24_000, network="nature-cnn")
+_SMALL = replace(_NATURE, network="small-cnn")
+_GRID = Work("CartPole-v1", "a2c", seeds=64, steps=10_000)
+_PAIR = replace(_GRID, seeds=128, steps=30_000)
+
+CASES = {
+    "cartpole-a2c": _cartpole("a2c", 81_920, times_sb3=20),
+    "cartpole-ppo": _cartpole("ppo", 40_960, times_sb3=12),
+    "pacman-a2c": Case(
+        {"SB3": (stable_baselines, _NATURE), "ablate": (ablate, _NATURE)},
+        [Row("Pacman A2C, nature-cnn", "ablate", "SB3", 1.9)],
+    ),
+    "pacman-small": Case(
+        {"the bare emulator": (bare_emulator, _SMALL), "ablate": (ablate, _SMALL)},
+        [Row("Pacman A2C, small-cnn", "ablate", "the bare emulator", 0.6)],
+    ),
+    "scaling": Case(
+        {
+            "one worker": (ablate, _PAIR),
+            "two workers": (ablate, replace(_PAIR, cores=2)),
+            "64 runs": (ablate, _GRID),
+            "640 runs": (ablate, replace(_GRID, seeds=640)),
+        },
+        [
+            Row("CartPole A2C, 128 runs, two workers", "two workers", "one worker", 1.8),
+            Row("CartPole A2C, 640 runs", "640 runs", "64 runs", 0.9),
+        ],
+    ),
+}
+
+HEADER = """\
+| Work | Steps/s | Against | Its steps/s | Ratio (range) | Target | Peak memory, MB |
+|---|--:|---|--:|--:|---|--:|"""
+
+
+def report(case: Case, repeats: int, steps: int | None = None) -> None:
+    """Print the case's rows."""
+    sides = {name: (side, replace(work, steps=steps or work.steps)) for name, (side, work) in case.sides.items()}
+    rounds = [{name: measure(*sides[name]) for name in sides} for _ in range(repeats)]
+    for row in case.rows:
+        if row.peer in sides:
+            # A memory figure is of one process, so it means nothing where that has workers.
+            memory = sides[row.side][1].cores == 1
+            print(_line(row, [(each[row.side], each[row.peer]) for each in rounds], memory=memory), flush=True)
+
+
+def _line(row: Row, pairs: list[tuple[Reading, Reading]], *, memory: bool) -> str:
+    own, peer = (statistics.median(reading.rate for reading in side) for side in zip(*pairs, strict=True))
+    ratios = [ours.rate / theirs.rate for ours, theirs in pairs]
+    ratio, peak = statistics.median(ratios), f"{max(ours.memory for ours, _ in pairs) / 1e6:,.0f}" if memory else ""
+    return (
+        f"| {row.title} | {own:,.0f} | {row.peer} | {peer:,.0f} | {ratio:.2f} ({min(ratios):.2f} to {max(ratios):.2f}) "
+        f"| {row.target:g}: {'met' if ratio >= row.target else 'missed'} | {peak} |"
     )
-    return path
-
-
-def ours(case: Case, folder: Path) -> float:
-    import ablation
-
-    runs = ablation.run(write_study(case, folder), out=folder / "out", jobs=1, device="cpu", report=False)
-    if (runs["status"] != "done").any():
-        raise RuntimeError(f"not every run finished:\n{runs}")
-    # The runs train at once, so the cohort took as long as its last run.
-    seconds = max(json.loads(Path(run, "run.json").read_text())["seconds"] for run in runs["folder"])
-    return float(runs["steps"].sum() / seconds)
-
-
-def theirs(case: Case, folder: Path) -> float:
-    """One run: each further one would take as long again."""
-    import torch
-    import torch._dynamo  # its optimizers import this on first use, which should not be on the clock
-    from stable_baselines3.common.logger import configure
-
-    from ablation.launch.launch import prepare
-    from benchmarks import sb3
-
-    torch.set_num_threads(1)
-    settings = prepare(write_study(case, folder), out=folder / "out").selected[0].settings
-    started = time.perf_counter()
-    envs = sb3.make_envs(case.env, settings.train.num_envs, settings.atari, logs=folder)
-    model = sb3.make_model(case.algo, settings.train, envs)
-    model.set_logger(configure(str(folder), ["csv"]))
-    model.learn(case.steps, log_interval=max(case.steps // settings.train.batch // 200, 1))
-    return model.num_timesteps / (time.perf_counter() - started)
-
-
-def pin() -> None:
-    os.environ["OMP_NUM_THREADS"] = "1"
-    if hasattr(os, "sched_setaffinity"):
-        os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
-
-
-def measure(side: Callable[[Case, Path], float], case: Case) -> float:
-    context = multiprocessing.get_context("spawn")
-    with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(1, context, initializer=pin) as process:
-        return process.submit(side, case, Path(folder)).result()
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--case", action="append", choices=[case.name for case in CASES], help="default: all")
+    parser.add_argument("--case", action="append", choices=CASES, help="default: all")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--steps", type=int, help="per run, instead of each case's own")
     arguments = parser.parse_args()
 
-    print("| Case | Runs | Steps each | SB3, steps/s | ablate, steps/s | Ratio (range) | Target |")
-    print("|---|--:|--:|--:|--:|--:|--:|")
-    for case in CASES:
-        if arguments.case and case.name not in arguments.case:
-            continue
-        case = replace(case, steps=arguments.steps or case.steps)
-        pairs = [(measure(theirs, case), measure(ours, case)) for _ in range(arguments.repeats)]
-        peer, own = map(statistics.median, zip(*pairs, strict=True))
-        ratios = [fast / slow for slow, fast in pairs]
-        ratio = statistics.median(ratios)
-        print(
-            f"| {case.name} | {case.runs} | {case.steps:,} | {peer:,.0f} | {own:,.0f} "
-            f"| {ratio:.2f} ({min(ratios):.2f} to {max(ratios):.2f}) "
-            f"| {case.target}: {'met' if ratio >= case.target else 'missed'} |",
-            flush=True,
-        )
+    if not REJAX_PYTHON.exists():
+        print("Rejax is left out: `make bench` installs it.", file=sys.stderr)
+    print(HEADER)
+    for name in arguments.case or CASES:
+        case = CASES[name]
+        sides = {key: side for key, side in case.sides.items() if key != "Rejax" or REJAX_PYTHON.exists()}
+        report(Case(sides, case.rows), arguments.repeats, arguments.steps)
 
 
 if __name__ == "__main__":

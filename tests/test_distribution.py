@@ -13,7 +13,7 @@ from hatchling.builders.wheel import WheelBuilder
 import ablation
 from ablation.normalizers.catalogue import BUILT_IN, options_of
 from ablation.study.settings import Atari, Evaluation, Train
-from benchmarks import speed
+from benchmarks import sides, speed
 from tests.studies import ROOT, write_study
 
 
@@ -70,8 +70,23 @@ def test_every_setting_and_normalizer_is_documented():
             assert all(f"`{option} = " in row[0] for option in options_of(kind())), name
 
 
-@pytest.mark.parametrize("side", [speed.ours, speed.theirs])
-def test_both_sides_of_the_benchmark_train_and_log(side, tmp_path, numerics):
-    assert side(speed.Case("tiny", "CartPole-v1", "ppo", "mlp", runs=2, steps=1024, target=1), tmp_path) > 0
+@pytest.mark.parametrize("side", [sides.ablate, sides.stable_baselines])
+def test_both_sides_of_the_benchmark_train_and_log(side, tmp_path, numerics, monkeypatch):
+    monkeypatch.setenv("ABLATE_CUDA_GRAPHS", "1")  # so that the benchmark's own setting is undone afterwards
+    assert side(sides.Work("CartPole-v1", "ppo", seeds=2, steps=1024), tmp_path) > 0
     logs = [path for path in tmp_path.rglob("*.csv") if len(path.read_text().splitlines()) > 1]
     assert len(logs) >= 4
+
+
+def test_every_benchmark_is_a_valid_study(tmp_path):
+    for case in speed.CASES.values():
+        assert {name for row in case.rows for name in (row.side, row.peer)} == set(case.sides)
+        assert all(work.settings(tmp_path).steps == work.steps for _, work in case.sides.values())
+
+
+def test_the_gpu_benchmark_has_a_quick_mode():
+    output = subprocess.check_output([sys.executable, "-m", "benchmarks.gpu", "--quick"], cwd=ROOT, text=True)
+    rates = re.findall(
+        r"^\| (?:Pacman|CartPole) A2C[^|]*\| ([1-9][\d,]*) \|[^|]+\| ([1-9][\d,]*) \|", output, re.MULTILINE
+    )
+    assert len(rates) == 2

@@ -59,9 +59,15 @@ class Envs(Protocol):
     def close(self) -> None: ...
 
 
+def to_device(array: np.ndarray, device: torch.device) -> Tensor:
+    """Through pinned memory for a GPU, so that the host goes on while it copies. On a CPU the memory is shared."""
+    tensor = torch.from_numpy(array)
+    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)
+
+
 def by_run(array: np.ndarray, runs: int, device: torch.device) -> Tensor:
     """A host array of `[runs * envs, ...]` as `[runs, envs, ...]` on the device."""
-    return torch.from_numpy(array.reshape(runs, -1, *array.shape[1:])).to(device)
+    return to_device(array.reshape(runs, -1, *array.shape[1:]), device)
 
 
 def draw_seeds(generators: Generators, num_envs: int) -> np.ndarray:

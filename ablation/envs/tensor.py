@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import cast
 
 import numpy as np
@@ -9,7 +10,8 @@ import torch
 from torch import Tensor
 
 from ablation.envs.classic import Dynamics
-from ablation.envs.interface import Generators, Saved, Step
+from ablation.envs.interface import Generators, Saved, Step, to_device
+from ablation.readable import is_readable
 
 _BLOCK = 64  # steps' worth of start states drawn at once
 
@@ -18,45 +20,57 @@ class TensorEnvs:
     def __init__(self, dynamics: Dynamics, generators: Generators, num_envs: int, device: torch.device):
         self._dynamics = dynamics
         self._starts = _Starts(dynamics, generators, num_envs, device)
+        self._restarts: Iterator[Tensor] = self._starts
+
+    def draw_starts(self, steps: int) -> Tensor:
+        """What that many steps would draw, for `restarting_from`: a CUDA graph cannot draw on the host."""
+        return torch.stack([next(self._starts) for _ in range(steps)])
+
+    @contextmanager
+    def restarting_from(self, starts: Tensor) -> Iterator[None]:
+        self._restarts = iter(starts)
+        try:
+            yield
+        finally:
+            self._restarts = self._starts
 
     def reset(self) -> Tensor:
         self.state = next(self._starts)
-        self._age = torch.zeros_like(self.state[0], dtype=torch.int64)
+        self.age = torch.zeros_like(self.state[0], dtype=torch.int64)
         return self._dynamics.observe(self.state).float()
 
     def step(self, actions: Tensor) -> Step:
         reached, rewards, terminated = self._dynamics.advance(self.state, actions)
-        age = self._age + 1
+        age = self.age + 1
         truncated = (age >= self._dynamics.time_limit) & ~terminated
         finished = terminated | truncated
-        self.state = torch.where(finished, next(self._starts), reached)
-        self._age = age.masked_fill(finished, 0)
-        # Asking whether anything was truncated is free on a CPU, but would make a GPU wait.
-        none_cut = truncated.is_cpu and not truncated.any()
+        self.state = torch.where(finished, next(self._restarts), reached)
+        self.age = age.masked_fill(finished, 0)
+        none_cut = is_readable(truncated) and not truncated.any()
         cut_off = None if none_cut else self._dynamics.observe(reached).float()
         return Step(self._dynamics.observe(self.state).float(), rewards, terminated, truncated, finished, cut_off)
 
     def save(self, run: int) -> Saved:
-        state, age = (x.cpu().numpy().copy() for x in (self.state[:, run], self._age[run]))
+        state, age = (x.cpu().numpy().copy() for x in (self.state[:, run], self.age[run]))
         return {"state": state, "age": age, "starts": np.array(self._starts.taken)}
 
     def restore(self, saved: Sequence[Saved]) -> tuple[Tensor, np.ndarray]:
         self.state = torch.from_numpy(np.stack([run["state"] for run in saved], 1)).to(self._starts.device)
-        self._age = torch.from_numpy(np.stack([run["age"] for run in saved])).to(self._starts.device)
+        self.age = torch.from_numpy(np.stack([run["age"] for run in saved])).to(self._starts.device)
         self._starts.skip(int(saved[0]["starts"]))
-        return self._dynamics.observe(self.state).float(), np.zeros(self._age.shape, bool)
+        return self._dynamics.observe(self.state).float(), np.zeros(self.age.shape, bool)
 
     def close(self) -> None:
         pass
 
 
-class _Starts:
+class _Starts(Iterator[Tensor]):
     """A candidate `[variables, runs, envs]` for every step, so that no draw depends on who ended."""
 
     def __init__(self, dynamics: Dynamics, generators: Generators, num_envs: int, device: torch.device):
         self.device, self.taken = device, 0
         self._generators = generators
-        self._low, self._high = np.array(dynamics.start).T[..., None, None]
+        self._low, self._high = torch.tensor(dynamics.start, dtype=torch.float64, device=device).T[..., None]
         self._shape = len(self._low), num_envs
         self._block: Iterator[Tensor] = iter(())
 
@@ -64,8 +78,11 @@ class _Starts:
         self.taken += 1
         if (start := next(self._block, None)) is not None:
             return start
-        draws = np.stack([generator.random((_BLOCK, *self._shape)) for generator in self._generators], 2)
-        self._block = iter(torch.from_numpy(self._low + (self._high - self._low) * draws).to(self.device))
+        draws = np.empty((len(self._generators), _BLOCK, *self._shape))
+        for generator, own in zip(self._generators, draws, strict=True):
+            generator.random(out=own)
+        block = to_device(draws, self.device).mul_(self._high - self._low).add_(self._low)
+        self._block = iter(block.movedim(0, 2).contiguous())
         return next(self._block)
 
     def skip(self, count: int) -> None:

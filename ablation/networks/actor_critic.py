@@ -54,13 +54,15 @@ class ActorCritic:
                 parameters += self._actor_heads(features)
         self.layout = Layout(parameters + (layer("critic.head", (1, features), gain=1.0) if critic else []))
         self.spans = [self.layout.span(part) for part in PARTS]
+        # Whether the critic can wait for the end of a rollout. Images would have to be kept as floats.
+        self.critic_waits = "critic" in hidden and train.network == "mlp" and not train.recurrent
 
     def __call__(
         self, weights: Weights, inputs: Tensor, maps: Maps | None = None, memories: Tensor | None = None, steps: int = 1
     ) -> Outputs:
         """For `[runs, samples, *observation_shape]`, which a recurrent network takes as `steps` x environments.
 
-        A convolution's output is taken from `maps` if it is there, and is otherwise left there.
+        A layer's output is taken from `maps` if it is there, and is otherwise left there.
         """
         samples, maps = inputs.shape[1], {} if maps is None else maps
         features, states = {}, []
@@ -73,11 +75,17 @@ class ActorCritic:
         values = named_dense(weights, "critic.head", features[self._critic])[:, :samples, 0]
         return Outputs(policy, values, features[self._actor], states)
 
-    def values(self, weights: Weights, inputs: Tensor, memories: Tensor | None = None) -> Tensor:
+    def policy(self, weights: Weights, inputs: Tensor, maps: Maps) -> Distribution:
+        """The actor's output alone, if it has no memory."""
+        return self._policy(weights, self._torsos[self._actor](weights, inputs, maps), inputs.shape[1])
+
+    def values(
+        self, weights: Weights, inputs: Tensor, memories: Tensor | None = None, maps: Maps | None = None
+    ) -> Tensor:
         """The critic's output alone, for one step."""
         if not self.has_critic:
             return inputs.new_zeros(inputs.shape[:2])
-        features, _ = self._features(weights, self._critic, inputs, {}, memories, 1)
+        features, _ = self._features(weights, self._critic, inputs, {} if maps is None else maps, memories, 1)
         return named_dense(weights, "critic.head", features)[:, : inputs.shape[1], 0]
 
     def predicted_rewards(self, weights: Weights, outputs: Outputs, actions: Tensor) -> Tensor:

@@ -15,24 +15,29 @@ _HALF_LOG_TAU = 0.5 * math.log(math.tau)
 
 class Categorical:
     def __init__(self, logits: Tensor):
-        self._log_probabilities = logits.log_softmax(-1)
+        self._log_probabilities = logits.mT.log_softmax(1)  # the samples last, since a short last axis is slow
 
     @staticmethod
-    def noise(generator: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
-        return generator.gumbel(size=shape)
+    def draw(generator: np.random.Generator, out: np.ndarray) -> None:
+        generator.random(out=out)
+
+    @staticmethod
+    def noise(draws: Tensor) -> Tensor:
+        """Gumbel from uniform: for a whole cohort at once, which is faster than run by run on the host."""
+        return -(-(1 - draws).log()).log()
 
     def sample(self, noise: Tensor) -> Tensor:
         """The Gumbel-max trick. Even NaN logits give an index in range."""
-        return (self._log_probabilities + noise).argmax(-1)
+        return (noise + self._log_probabilities.mT).argmax(-1)
 
     def log_probability(self, actions: Tensor) -> Tensor:
-        return self._log_probabilities.gather(-1, actions[..., None]).squeeze(-1)
+        return self._log_probabilities.gather(1, actions[:, None]).squeeze(1)
 
     def entropy(self) -> Tensor:
-        return -(self._log_probabilities.exp() * self._log_probabilities).sum(-1)
+        return -(self._log_probabilities.exp() * self._log_probabilities).sum(1)
 
     def encode(self, actions: Tensor) -> Tensor:
-        return torch.zeros_like(self._log_probabilities).scatter_(-1, actions[..., None], 1)
+        return torch.zeros_like(self._log_probabilities).scatter_(1, actions[:, None], 1).mT
 
 
 class Gaussian:
@@ -43,8 +48,12 @@ class Gaussian:
         self._log_std = log_std
 
     @staticmethod
-    def noise(generator: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
-        return generator.standard_normal(shape)
+    def draw(generator: np.random.Generator, out: np.ndarray) -> None:
+        generator.standard_normal(out=out)
+
+    @staticmethod
+    def noise(draws: Tensor) -> Tensor:
+        return draws
 
     def sample(self, noise: Tensor) -> Tensor:
         return self._mean + self._log_std.exp() * noise

@@ -1,5 +1,6 @@
 """Dense and convolutional layers in which each run has its own weights."""
 
+import math
 from collections.abc import Mapping
 from typing import Any, Literal
 
@@ -17,9 +18,12 @@ _ONE = torch.ones(())
 
 def _dense(x: Tensor, weight: Tensor, bias: Tensor, activation: Activation) -> Tensor:
     if activation == "tanh" and x.is_cpu:
-        # tanh(z) = 1 - 2 / (exp(2z) + 1) to within 2e-7, in under half the time of torch's own.
-        y = torch.baddbmm(bias[:, None], x, weight.mT, beta=2, alpha=2).exp_().add_(1).reciprocal_()
-        return torch.sub(_ONE, y, alpha=2, out=y)
+        # tanh(z) = 1 - 2 / (exp(2z) + 1) to within 2e-7, in a third of the time of torch's own. exp2 is the faster,
+        # but rounds differently in the tail of a buffer, which a multiple of 32 values does not have.
+        binary = x.shape[1] * weight.shape[1] % 32 == 0
+        factor = 2 / math.log(2) if binary else 2
+        y = torch.baddbmm(bias[:, None], x, weight.mT, beta=factor, alpha=factor)
+        return torch.sub(_ONE, (y.exp2_() if binary else y.exp_()).add_(_ONE).reciprocal_(), alpha=2, out=y)
     y = torch.baddbmm(bias[:, None], x, weight.mT)
     return y if activation is None else y.tanh_() if activation == "tanh" else y.relu_()
 
@@ -28,14 +32,16 @@ class _Dense(torch.autograd.Function):
     """Autograd's own backward would give the weight's gradient transposed, which costs a slow copy."""
 
     @staticmethod
-    def forward(context: Any, x: Tensor, weight: Tensor, bias: Tensor, activation: Activation) -> Tensor:
-        y = _dense(x, weight, bias, activation)
+    def forward(
+        context: Any, x: Tensor, weight: Tensor, bias: Tensor, activation: Activation, known: Tensor | None
+    ) -> Tensor:
+        y = _dense(x, weight, bias, activation) if known is None else known.detach()
         context.save_for_backward(x, weight, y)
         context.activation = activation
         return y
 
     @staticmethod
-    def backward(context: Any, upstream: Tensor) -> tuple[Tensor | None, Tensor, Tensor, None]:
+    def backward(context: Any, upstream: Tensor) -> tuple[Tensor | None, Tensor, Tensor, None, None]:
         x, weight, y = context.saved_tensors
         upstream = upstream.contiguous()
         if context.activation == "tanh":
@@ -43,7 +49,9 @@ class _Dense(torch.autograd.Function):
         elif context.activation == "relu":
             upstream = torch.ops.aten.threshold_backward(upstream, y, 0)
         to_input = upstream.bmm(weight) if context.needs_input_grad[0] else None
-        return to_input, upstream.mT.bmm(x), upstream.sum(1), None
+        # BLAS is several times slower at a result with few columns than at its transpose.
+        to_weight = x.mT.bmm(upstream).mT if x.shape[2] < 16 else upstream.mT.bmm(x)
+        return to_input, to_weight, upstream.sum(1), None, None
 
 
 def pad_matrices(x: Tensor) -> Tensor:
@@ -53,15 +61,25 @@ def pad_matrices(x: Tensor) -> Tensor:
     return functional.pad(x, extra) if any(extra) else x.contiguous()
 
 
-def dense(x: Tensor, weight: Tensor, bias: Tensor, activation: Activation = None) -> Tensor:
-    """From padded `[runs, samples, in]` and stored `[runs, out, in]` to `[runs, samples, out]`."""
-    layer = _Dense.apply if torch.is_grad_enabled() else _dense
-    result: Tensor = layer(x, weight, bias[:, : weight.shape[1]], activation)
+def dense(
+    x: Tensor, weight: Tensor, bias: Tensor, activation: Activation = None, known: Tensor | None = None
+) -> Tensor:
+    """From padded `[runs, samples, in]` and stored `[runs, out, in]` to `[runs, samples, out]`.
+
+    `known` is the result, if the same weights have already been applied to the same `x`.
+    """
+    if bias.shape[1] != weight.shape[1]:
+        bias = bias[:, : weight.shape[1]]
+    if not torch.is_grad_enabled():
+        return _dense(x, weight, bias, activation)
+    result: Tensor = _Dense.apply(x, weight, bias, activation, known)
     return result
 
 
-def named_dense(weights: Weights, name: str, x: Tensor, activation: Activation = None) -> Tensor:
-    return dense(x, weights[f"{name}.weight"], weights[f"{name}.bias"], activation)
+def named_dense(
+    weights: Weights, name: str, x: Tensor, activation: Activation = None, known: Tensor | None = None
+) -> Tensor:
+    return dense(x, weights[f"{name}.weight"], weights[f"{name}.bias"], activation, known)
 
 
 class _Convolution(torch.autograd.Function):
@@ -109,7 +127,7 @@ def convolve_each(
 ) -> Tensor:
     """`[runs, samples, height, width, in]` convolved with `[runs, out, size, size, in]`, one run at a time.
 
-    `known` is the result, if the same weights have already been applied to the same `x`.
+    `known` is as for `dense`.
     """
     if len(x) == 1:  # splitting and joining would only copy
         return convolve_grouped(x, kernels, bias, stride, known, relu)

@@ -7,6 +7,7 @@ gradient, so it stays zero.
 """
 
 import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -73,6 +74,9 @@ class Layout:
         self.parameters = {parameter.name: parameter for parameter in parameters}
         self._sizes = [math.prod(parameter.stored) for parameter in parameters]
         self.size = sum(self._sizes)
+        self._parts = Counter[str]()
+        for name, size in zip(self.parameters, self._sizes, strict=True):
+            self._parts[name.partition(".")[0]] += size
 
     def stored(self, flat: Tensor) -> dict[str, Tensor]:
         """Each parameter as the layers use it, padding included."""
@@ -82,6 +86,10 @@ class Layout:
     def named(self, flat: Tensor) -> dict[str, Tensor]:
         """Each parameter in its true shape."""
         return {name: self.parameters[name].trim(view) for name, view in self.stored(flat).items()}
+
+    def parts(self, flat: Tensor) -> dict[str, Tensor]:
+        """Each part that has parameters, still flat."""
+        return dict(zip(self._parts, flat.split(list(self._parts.values()), -1), strict=True))
 
     def flatten(self, named: Mapping[str, Tensor]) -> Tensor:
         """The inverse of `named`."""

@@ -10,7 +10,7 @@ from ablation.networks.layers import Activation, Weights, convolve_each, convolv
 from ablation.networks.layout import Parameter, layer
 from ablation.study.settings import Train
 
-Maps = dict[str, Tensor]  # each convolution's output, by layer
+Maps = dict[str, Tensor]  # each layer's `[runs, samples, ...]` output
 
 # Each convolution's channels, kernel size and stride.
 _CONVOLUTIONS = {
@@ -52,7 +52,7 @@ class Torso:
         self._activation: Activation = "relu" if self._strides else "tanh"
 
     def __call__(self, weights: Weights, x: Tensor, maps: Maps) -> Tensor:
-        """Padded `[runs, samples, features]`. Convolutions' outputs are taken from `maps`, or left there."""
+        """Padded `[runs, samples, features]`. Layers' outputs are taken from `maps`, or left there."""
         # A CPU gains nothing from grouping, and each run must keep its own rounding there.
         convolve = convolve_each if x.is_cpu else convolve_grouped
         for name, stride in self._strides.items():
@@ -60,13 +60,14 @@ class Torso:
             x = maps[name] = convolve(x, kernels, bias, stride, maps.get(name), relu=not self._layer_norm)
             if self._layer_norm:
                 x = _layer_norm(weights, name, x.flatten(1, 3)).relu().view(x.shape)
-        x = pad_matrices(x.flatten(2))
+        samples, x = x.shape[1], pad_matrices(x.flatten(2))
         for name, width in self._widths.items():
             if self._layer_norm:
                 x = pad_matrices(_layer_norm(weights, name, named_dense(weights, name, x)[..., :width]))
                 x = x.relu() if self._activation == "relu" else x.tanh()
             else:
-                x = named_dense(weights, name, x, self._activation)
+                x = named_dense(weights, name, x, self._activation, pad_matrices(maps[name]) if name in maps else None)
+                maps[name] = x if x.shape[1] == samples else x[:, :samples]
         return x
 
     def _add(self, name: str, shape: tuple[int, ...]) -> None:

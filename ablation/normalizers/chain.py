@@ -21,7 +21,7 @@ class Link:
     normalizer: Normalizer
 
 
-class _Stage:
+class Stage:
     """All the runs that have the same link at the same place in their chains, and their states."""
 
     def __init__(self, link: Link, members: list[int], runs: int, spec: Spec, device: torch.device):
@@ -71,7 +71,7 @@ class _Stage:
         if defines(self.normalizer, "was_clipped"):
             masks = torch.vmap(self.normalizer.was_clipped)(before, after).reshape(len(before), -1)
             clipped = masks.count_nonzero(1).double() / masks.shape[1]
-        sums = effects.tally(before, after, clipped)
+        sums = effects.tally(before, after, clipped, centred=getattr(self.normalizer, "site", None) != "gradient")
         self.sums += sums if active is None else torch.where(self.take(active)[:, None], sums, 0)
 
 
@@ -87,40 +87,40 @@ class Chains:
     """
 
     def __init__(self, chains: Sequence[Sequence[Link]], spec: Spec, device: torch.device):
-        self._stages = []
+        self.stages = []
         for place in range(max(map(len, chains))):
             links = [chain[place] if place < len(chain) else None for chain in chains]
             for first, link in enumerate(links):
                 if link is not None and links.index(link) == first:
                     members = [run for run, other in enumerate(links) if other == link]
-                    self._stages.append(_Stage(link, members, len(chains), spec, device))
+                    self.stages.append(Stage(link, members, len(chains), spec, device))
         rescaling = [any(defines(link.normalizer, "rescale_head") for link in chain) for chain in chains]
         self.rescaling = torch.tensor(rescaling, device=device) if any(rescaling) else None  # `[runs]`
 
     def __bool__(self) -> bool:
-        return bool(self._stages)
+        return bool(self.stages)
 
     def apply(
         self, x: Tensor, known: Known, *, acting: bool = False, measured: bool = True, active: Tensor | None = None
     ) -> Tensor:
         """Normalize with frozen states. Only what the learner sees counts towards `effects`."""
-        for stage in self._stages:
+        for stage in self.stages:
             x = self._apply(stage, x, stage.take(x), known, acting, measured and not acting, active)
         return x
 
     def update(self, x: Tensor, known: Known) -> None:
         """Show each normalizer `x`, as those before it in the chain leave it."""
-        for stage in self._stages:
+        for stage in self.stages:
             part = stage.take(x)
             stage.update(part, known)
-            if stage is not self._stages[-1]:
+            if stage is not self.stages[-1]:
                 x = self._apply(stage, x, part, known, acting=False, measured=False)
 
     def update_and_apply(
         self, x: Tensor, known: Known, head: Sequence[Tensor] = (), active: Tensor | None = None
     ) -> Tensor:
         """Each normalizer sees `x` and then changes it. It may also rescale `head`, a weight and a bias."""
-        for stage in self._stages:
+        for stage in self.stages:
             part, old = stage.take(x), stage.state
             stage.update(part, known, active)
             if head and defines(stage.normalizer, "rescale_head"):
@@ -131,13 +131,13 @@ class Chains:
         return x
 
     def invert(self, x: Tensor, known: Known) -> Tensor:
-        for stage in reversed(self._stages):
+        for stage in reversed(self.stages):
             x = stage.put(x, stage.transform(stage.normalizer.invert, stage.take(x), known))
         return x
 
     def scale_advantages(self, advantages: Tensor) -> Tensor:
         """Divide by each normalizer's `advantage_scale`, if it has one."""
-        for stage in self._stages:
+        for stage in self.stages:
             if defines(stage.normalizer, "advantage_scale"):
 
                 def divide(state: State, x: Tensor, _: Context, normalizer: Normalizer = stage.normalizer) -> Tensor:
@@ -149,7 +149,7 @@ class Chains:
 
     def effects(self) -> Iterator[tuple[int, str, float]]:
         """What each normalizer did since the last call, as (run, column, value)."""
-        for stage in self._stages:
+        for stage in self.stages:
             for name, values in effects.summarize(
                 stage.sums.cpu(), clips=defines(stage.normalizer, "was_clipped")
             ).items():
@@ -160,26 +160,26 @@ class Chains:
     def state_of(self, run: int) -> dict[str, Tensor]:
         return {
             f"{stage.label}.{name}": value[stage.members.index(run)]
-            for stage in self._stages
+            for stage in self.stages
             if run in stage.members
             for name, value in stage.state.items()
         }
 
     def load(self, run: int, tensors: Mapping[str, Tensor]) -> None:
         """Give one run the states that `state_of` gave."""
-        for stage in self._stages:
+        for stage in self.stages:
             if run in stage.members:
                 for name, value in stage.state.items():
                     value[stage.members.index(run)] = tensors[f"{stage.label}.{name}"]
 
     def save(self, run: int) -> dict[str, Tensor]:
         """One run's states, and the effects that have yet to be read."""
-        own = (stage for stage in self._stages if run in stage.members)
+        own = (stage for stage in self.stages if run in stage.members)
         return self.state_of(run) | {stage.label: stage.sums[stage.members.index(run)] for stage in own}
 
     def restore(self, saved: Sequence[Mapping[str, Tensor]]) -> None:
         """The inverse of `save`, for every run. A state may have outgrown the keys, shapes and types of `init`."""
-        for stage in self._stages:
+        for stage in self.stages:
             members, prefix = [saved[run] for run in stage.members], f"{stage.label}."
             names = [name for name in members[0] if name.startswith(prefix)]
             stage.state = {name.removeprefix(prefix): torch.stack([run[name] for run in members]) for name in names}
@@ -187,7 +187,7 @@ class Chains:
 
     @staticmethod
     def _apply(
-        stage: _Stage, x: Tensor, part: Tensor, known: Known, acting: bool, measured: bool, active: Tensor | None = None
+        stage: Stage, x: Tensor, part: Tensor, known: Known, acting: bool, measured: bool, active: Tensor | None = None
     ) -> Tensor:
         result = stage.transform(stage.normalizer.apply, part, known, acting)
         if measured:

@@ -6,14 +6,16 @@ from torch import Tensor
 SUMS = 7  # columns of `tally`
 
 
-def tally(before: Tensor, after: Tensor, clipped: Tensor | None) -> Tensor:
-    """Sums to add up over calls, `[runs, SUMS]`, for `[runs, ...]` values and each run's share of clipped ones."""
+def tally(before: Tensor, after: Tensor, clipped: Tensor | None, *, centred: bool = True) -> Tensor:
+    """Sums to add up over calls, `[runs, SUMS]`, for `[runs, ...]` values and each run's share of clipped ones.
+
+    Without `centred` the mean is taken to be 0, which saves most of the work on a gradient.
+    """
     before, after = before.flatten(1), after.flatten(1)
     squares = [_squares(x) for x in (before, after, after - before)]
+    spreads = [_spread(before), _spread(after)] if centred else squares[:2]
     count = torch.full_like(squares[0], before.shape[1])
-    return torch.stack(
-        [*squares, _spread(before), _spread(after), count, count * (0 if clipped is None else clipped)], 1
-    )
+    return torch.stack([*squares, *spreads, count, count * (0 if clipped is None else clipped)], 1)
 
 
 def summarize(sums: Tensor, *, clips: bool) -> dict[str, Tensor]:

@@ -21,6 +21,7 @@ class ClipNorm(Normalizer):
     """
 
     site = "gradient"
+    by_part = True
     max_norm: Positive = 0.5
     joint: bool = True
 
@@ -34,7 +35,7 @@ class ClipNorm(Normalizer):
         return result
 
     def was_clipped(self, x: Gradients, y: Gradients) -> Tensor:
-        return _changed(x, y).any()
+        return _norm(y) < _norm(x)
 
 
 @dataclass(frozen=True)
@@ -81,6 +82,7 @@ class AutoClip(Normalizer):
     """
 
     site = "gradient"
+    by_part = True
     percentile: Percent = 10.0
     window: Window = 1000
 
@@ -97,11 +99,11 @@ class AutoClip(Normalizer):
         return _limit_norm(x, limit.float())
 
     def was_clipped(self, x: Gradients, y: Gradients) -> Tensor:
-        return _changed(x, y).any()
+        return _norm(y) < _norm(x)
 
 
 def _norm(x: Gradients) -> Tensor:
-    return torch.stack([gradient.square().sum() for gradient in x.values()]).sum().sqrt()
+    return torch.stack([torch.linalg.vector_norm(gradient) for gradient in x.values()]).square().sum().sqrt()
 
 
 def _limit_norm(x: Gradients, limit: float | Tensor) -> Gradients:

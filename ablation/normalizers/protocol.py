@@ -59,6 +59,9 @@ class Normalizer(ABC):
     site: ClassVar[str]
     per: ClassVar[str] = "rollout"
     """At the advantage site, "minibatch" runs it on each minibatch instead."""
+    by_part: ClassVar[bool] = False
+    """At the gradient site, True gives it one flat vector, padded with zeros, for each of "shared", "actor" and
+    "critic" instead of a tensor for each parameter. That is much faster."""
 
     def init(self, spec: Spec) -> State:
         """The state before any data. The harness moves it to the training device."""

@@ -53,13 +53,13 @@ def _number(train: Train, name: str) -> float:
 
 
 def _reuses_maps(run: RunSpec) -> bool:
-    """Whether the update would only repeat the convolutions of the rollout.
+    """Whether the update would only repeat the torso's work in the rollout.
 
     It would if it takes one step on the whole rollout, and no normalizer can show the learner other inputs.
     """
     train = run.settings.train
     one_step = train.epochs == train.minibatches == 1
-    return train.network != "mlp" and one_step and "observation" not in run.settings.normalizers
+    return one_step and "observation" not in run.settings.normalizers
 
 
 class Agent:

@@ -17,6 +17,7 @@ from ablation.training.rollout import forget, policy_step
 _MOST_ENVS = 10
 
 
+@torch.no_grad()
 def evaluate(
     agent: Agent, source: Buildable, seeds: Sequence[int], protocol: Evaluation, step: int, threads: int = 1
 ) -> list[Episode]:

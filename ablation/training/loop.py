@@ -20,9 +20,9 @@ from ablation.training.episodes import Episode, Episodes
 from ablation.training.evaluation import evaluate
 from ablation.training.noise import Noise
 from ablation.training.random_policy import calibration_observations
-from ablation.training.rollout import Rollout, collect
+from ablation.training.rollout import Rollout
+from ablation.training.routines import routines
 from ablation.training.saving import Resume, part_of, save_parts
-from ablation.training.update import update
 
 
 class Iteration(NamedTuple):
@@ -50,15 +50,16 @@ def train(
     with closing(source.build(generators, num_envs, device, threads)) as envs:
         observations = _restore(resume, agent, envs, noise, episodes) if resume else envs.reset()
         save = partial(save_parts, {"agent": agent, "envs": envs, "noise": noise, "episodes": episodes})
+        play, learn = routines(agent, envs)
         while episodes.steps < steps:
             before, left = episodes.steps, math.ceil((steps - episodes.steps) / num_envs)
             draws = noise.for_actions(min(settings.rollout, left)) if settings.rollout else noise.step_by_step(left)
-            rollout, observations = collect(agent, envs, observations, draws)
+            rollout, observations = play(observations, draws)
             # What is left of the budget after the last whole rollout is played, but not learned from.
             statistics = None
             if _is_whole(rollout, settings):
                 orders = noise.for_minibatches(rollout.rewards.shape[1])
-                statistics = update(agent, rollout, orders, remaining=1 - before / steps)
+                statistics = learn(rollout, orders, 1 - before / steps)
 
             # A NaN or an infinity anywhere survives a sum.
             check = agent.parameters.sum(1) + rollout.rewards.sum((1, 2)) + rollout.values.sum((1, 2))

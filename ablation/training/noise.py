@@ -4,10 +4,9 @@ import json
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-import torch
 from torch import Tensor
 
-from ablation.envs.interface import Saved
+from ablation.envs.interface import Saved, to_device
 from ablation.streams import Stream, generator
 from ablation.training.agent import Agent
 
@@ -37,7 +36,7 @@ class Noise:
         count = train.num_envs if train.recurrent else train.num_envs * length if length else train.batch
         ordered = np.tile(np.arange(count), (train.epochs, 1))
         orders = np.stack([stream.permuted(ordered, axis=1) for stream in self._minibatches], 1)
-        return torch.from_numpy(orders).to(self._agent.parameters.device)
+        return to_device(orders, self._agent.parameters.device)
 
     def save(self, run: int) -> Saved:
         states = [streams[run].bit_generator.state for streams in (self._actions, self._minibatches)]
@@ -50,6 +49,8 @@ class Noise:
 
 def action_noise(agent: Agent, streams: Sequence[np.random.Generator], length: int, num_envs: int) -> Tensor:
     """`[time, runs, envs, actions]`"""
-    shape = (length, num_envs, agent.network.actions)
-    draws = np.stack([agent.network.distribution.noise(stream, shape) for stream in streams], 1)
-    return torch.from_numpy(draws.astype(np.float32)).to(agent.parameters.device)
+    distribution = agent.network.distribution
+    draws = np.empty((len(streams), length, num_envs, agent.network.actions))
+    for stream, own in zip(streams, draws, strict=True):
+        distribution.draw(stream, own)
+    return distribution.noise(to_device(draws, agent.parameters.device)).float().transpose(0, 1)

@@ -1,6 +1,7 @@
 """Collecting experience."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -8,6 +9,7 @@ from torch import Tensor
 
 from ablation.envs.interface import Envs, Step
 from ablation.networks.torso import Maps
+from ablation.readable import is_readable
 from ablation.training.agent import Agent
 
 
@@ -32,7 +34,7 @@ class Choice(NamedTuple):
 
     actions: Tensor
     log_probabilities: Tensor
-    values: Tensor
+    appraisal: Tensor  # the values or, if the critic waits for the end of the rollout, its inputs
     maps: Maps  # empty unless the agent reuses them
     memory: Tensor | None  # after this step, if the episode goes on
 
@@ -40,12 +42,16 @@ class Choice(NamedTuple):
 @torch.no_grad()
 def policy_step(agent: Agent, observations: Tensor, noise: Tensor, memory: Tensor | None = None) -> Choice:
     """Act on `[runs, envs, ...]` raw observations."""
+    network, inputs = agent.network, agent.inputs(observations, acting=True)
     maps: Maps = {}
-    policy, values, _, states = agent.network(agent.weights, agent.inputs(observations, acting=True), maps, memory)
+    if network.critic_waits:
+        policy, appraisal = network.policy(agent.weights, inputs, maps), inputs
+    else:
+        policy, appraisal, _, states = network(agent.weights, inputs, maps, memory)
     actions = policy.sample(noise)
-    if agent.network.recurrence:
-        memory = agent.network.recurrence.remember(states, policy.encode(actions))
-    return Choice(actions, policy.log_probability(actions), values, maps if agent.reuses_maps else {}, memory)
+    if network.recurrence:
+        memory = network.recurrence.remember(states, policy.encode(actions))
+    return Choice(actions, policy.log_probability(actions), appraisal, maps if agent.reuses_maps else {}, memory)
 
 
 def forget(memory: Tensor | None, step: Step) -> Tensor | None:
@@ -54,23 +60,28 @@ def forget(memory: Tensor | None, step: Step) -> Tensor | None:
 
 
 @torch.no_grad()
-def collect(agent: Agent, envs: Envs, observations: Tensor, noise: Iterable[Tensor]) -> tuple[Rollout, Tensor]:
+def collect(
+    agent: Agent, envs: Envs, observations: Tensor, noise: Iterable[Tensor], act: Callable[..., Choice] | None = None
+) -> tuple[Rollout, Tensor]:
     """Play a step for each row of `noise`, or until there are `episodes_per_update` episodes.
 
-    Also returns the observations to go on from. The agent's memory moves on with them.
+    Also returns the observations to go on from. The agent's memory moves on with them. `act` may stand in for
+    this agent's `policy_step`.
     """
+    network, act = agent.network, act or partial(policy_step, agent)
 
-    def value_of(observations: Tensor, memory: Tensor | None) -> Tensor:
-        return agent.network.values(agent.weights, agent.inputs(observations, acting=True), memory)
+    def appraise(observations: Tensor, memory: Tensor | None) -> Tensor:
+        inputs = agent.inputs(observations, acting=True)
+        return inputs if network.critic_waits else network.values(agent.weights, inputs, memory)
 
     rows, maps_by_step, memories = [], [], []
     awaited = agent.train.episodes_per_update
     for step_noise in noise:
-        choice = policy_step(agent, observations, step_noise, agent.memory)
+        choice = act(observations, step_noise, agent.memory)
         step = envs.step(agent.playable(choice.actions))
-        cut_values = choice.values if step.cut_off is None else value_of(step.cut_off, choice.memory)
-        outcome = step.rewards, step.terminated, step.truncated, step.finished, cut_values
-        rows.append((observations, choice.actions, choice.log_probabilities, choice.values, *outcome))
+        at_cut = choice.appraisal if step.cut_off is None else appraise(step.cut_off, choice.memory)
+        outcome = step.rewards, step.terminated, step.truncated, step.finished, at_cut
+        rows.append((observations, choice.actions, choice.log_probabilities, choice.appraisal, *outcome))
         maps_by_step.append(choice.maps)
         if agent.memory is not None:
             memories.append(agent.memory)
@@ -82,5 +93,24 @@ def collect(agent: Agent, envs: Envs, observations: Tensor, noise: Iterable[Tens
     columns = [torch.stack(column, 1) for column in zip(*rows, strict=True)]
     maps = {name: torch.stack([each[name] for each in maps_by_step], 1) for name in maps_by_step[0]}
     rollout = Rollout._make([*columns, maps, torch.stack(memories, 1) if memories else None])
-    following = torch.cat([rollout.values[:, 1:], value_of(observations, agent.memory)[:, None]], 1)
+    last = appraise(observations, agent.memory)
+    if network.critic_waits:
+        rollout, last = _with_values(agent, rollout), network.values(agent.weights, last)
+    following = torch.cat([rollout.values[:, 1:], last[:, None]], 1)
     return rollout._replace(next_values=torch.where(rollout.truncated, rollout.next_values, following)), observations
+
+
+def _with_values(agent: Agent, rollout: Rollout) -> Rollout:
+    """Turn the critic's inputs into values. One pass over a whole rollout costs far less than one a step."""
+    network, steps = agent.network, rollout.truncated.shape
+    maps: Maps = {}
+    values = network.values(agent.weights, rollout.values.flatten(1, 2), maps=maps).reshape(steps)
+    reused = {name: torch.unflatten(x, 1, steps[1:]) for name, x in maps.items() if agent.reuses_maps}
+
+    inputs, at_cuts = rollout.next_values.flatten(1, 2), values
+    if not is_readable(values):
+        at_cuts = network.values(agent.weights, inputs).reshape(steps)
+    elif len(runs := rollout.truncated.flatten(1).any(1).nonzero()[:, 0]):  # only the runs that met a time limit
+        weights = {name: x.index_select(0, runs) for name, x in agent.weights.items() if name.startswith("critic.")}
+        at_cuts = values.index_copy(0, runs, network.values(weights, inputs[runs]).reshape(-1, *steps[1:]))
+    return rollout._replace(values=values, next_values=at_cuts, maps=rollout.maps | reused)

@@ -54,6 +54,7 @@ def _links(run: RunSpec, layout: Layout) -> dict[str, list[Link]]:
 class _ByName(Normalizer):
     """Shows a gradient normalizer the flat gradient as a dict by parameter name."""
 
+    site = "gradient"
     inner: Normalizer
     layout: Layout
 
@@ -67,14 +68,21 @@ class _ByName(Normalizer):
         return self.inner.init(spec)
 
     def apply(self, state: State, x: Tensor, context: Context) -> Tensor:
-        return self.layout.flatten(self.inner.apply(state, self.layout.named(x), self._named(context)))
+        pieces = self._split(x)
+        result = self.inner.apply(state, pieces, self._named(context))
+        return (
+            torch.cat([result[part] for part in pieces]) if self.inner.by_part is True else self.layout.flatten(result)
+        )
 
     def _update(self, state: State, x: Tensor, context: Context) -> State:
-        return self.inner.update(state, self.layout.named(x), self._named(context))
+        return self.inner.update(state, self._split(x), self._named(context))
 
     def _was_clipped(self, x: Tensor, y: Tensor) -> Tensor:
-        return self.inner.was_clipped(self.layout.named(x), self.layout.named(y))
+        return self.inner.was_clipped(self._split(x), self._split(y))
+
+    def _split(self, flat: Tensor) -> dict[str, Tensor]:
+        return self.layout.parts(flat) if self.inner.by_part is True else self.layout.named(flat)
 
     def _named(self, context: Context) -> Context:
         known = vars(context)
-        return Context(**known | {"parameters": self.layout.named(known["parameters"])})
+        return Context(**known | {"parameters": self._split(known["parameters"])})

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from ablation.networks.torso import Maps
 from ablation.normalizers.chain import Known
+from ablation.readable import is_readable
 from ablation.training.agent import Agent
 from ablation.training.batches import Batch, minibatches, prepare
 from ablation.training.rollout import Rollout
@@ -41,7 +42,7 @@ class _Shared:
     clip: Tensor
 
 
-def update(agent: Agent, rollout: Rollout, orders: Tensor | None, remaining: float = 1.0) -> Tensor:
+def update(agent: Agent, rollout: Rollout, orders: Tensor | None, remaining: float | Tensor = 1.0) -> Tensor:
     """Take a rollout's optimizer steps. Returns the `STATISTICS`, `[runs, statistics]`, averaged over them.
 
     `remaining` is the share of the budget that was left before the rollout, for annealing.
@@ -59,7 +60,7 @@ def update(agent: Agent, rollout: Rollout, orders: Tensor | None, remaining: flo
         for minibatch in minibatches(batch, None if orders is None else orders[epoch], train):
             row, active = _optimize(agent, minibatch, shared, active, first_epoch=epoch == 0)
             totals += row
-        if active is not None and active.is_cpu and not active.any():  # only a CPU can ask for free
+        if active is not None and is_readable(active) and not active.any():
             break
     # Last, so that the learner has seen exactly the inputs that the policy acted on.
     agent.observe(rollout.observations)

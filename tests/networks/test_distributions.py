@@ -6,8 +6,9 @@ from ablation.networks.distributions import Categorical, Gaussian
 
 
 def draw(distribution, actions):
-    noise = distribution.noise(np.random.default_rng(0), (1, 20_000, actions))
-    return distribution.sample(torch.tensor(noise, dtype=torch.float32))
+    draws = np.empty((1, 20_000, actions))
+    distribution.draw(np.random.default_rng(0), draws)
+    return distribution.sample(distribution.noise(torch.tensor(draws)).float())
 
 
 def test_categorical():

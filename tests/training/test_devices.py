@@ -77,7 +77,7 @@ def test_an_update_that_reuses_the_rollouts_convolutions_runs_on_meta():
     flags = torch.empty(2, 2, dtype=torch.bool, device="meta")
     envs = SimpleNamespace(step=lambda actions: Step(frames, flags.double(), flags, flags, flags, frames))
     rollout, _ = collect(agent, envs, frames, Noise([0, 1], agent).for_actions(3))
-    assert list(rollout.maps) == ["shared.conv0", "shared.conv1"]
+    assert list(rollout.maps) == ["shared.conv0", "shared.conv1", "shared.dense0"]
     assert update(agent, rollout, None).shape == (2, len(STATISTICS))
 
 

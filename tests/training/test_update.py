@@ -119,7 +119,7 @@ def test_truncation_bootstraps_unless_switched_off(bootstrap):
         ({"observation": "batch"}, False),
     ],
 )
-def test_convolutions_are_reused_only_if_weights_and_inputs_are_sure_to_be_the_same(arm, reused):
+def test_the_torsos_outputs_are_reused_only_if_weights_and_inputs_are_sure_to_be_the_same(arm, reused):
     agent, _, source = make_agent(envs=[f"{PLUGINS}:pixels"], seeds=1, arms={"arm": arm})
     envs = source.build([np.random.default_rng(0)], agent.train.num_envs, CPU)
     assert bool(collect(agent, envs, envs.reset(), Noise([0], agent).for_actions(1))[0].maps) == reused

@@ -1,0 +1,11 @@
+"""Whether Python may look at a tensor's values to skip some work."""
+
+from torch import Tensor
+
+
+def is_readable(x: Tensor) -> bool:
+    """Looking is free on a CPU. It would make a GPU wait, and cannot be part of a CUDA graph.
+
+    The results must be the same whichever way this goes.
+    """
+    return x.is_cpu

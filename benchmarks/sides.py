@@ -1,0 +1,145 @@
+"""The things that the benchmarks time: ablate and its peers, each on a `Work`, in a process of its own."""
+
+import json
+import multiprocessing
+import os
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from ablation.study.settings import Settings
+
+ROOT = Path(__file__).parents[1]
+REJAX_PYTHON = ROOT / ".venv-rejax" / "bin" / "python"
+
+# The original study's eleven arms.
+_ELEVEN = """
+none = {}
+on = { observation = "running" }
+an = { advantage = "batch" }
+return = { return = "batch" }
+reward = { reward = "return-scale" }
+rbs = { td = "rbs" }
+gc = { gradient = "clip-norm" }
+rc = { reward = "dynamic-clip" }
+"gc+an" = { gradient = "clip-norm", advantage = "batch" }
+"on+an+gc" = { observation = "running", advantage = "batch", gradient = "clip-norm" }
+"rc+gc+an" = { reward = "dynamic-clip", gradient = "clip-norm", advantage = "batch" }
+"""
+
+
+@dataclass(frozen=True)
+class Work:
+    env: str
+    algo: str
+    seeds: int
+    steps: int
+    network: str = "mlp"
+    eleven_arms: bool = False
+    cores: int | None = 1  # None leaves the process all of them, and ablate its default number of workers
+    device: str = "cpu"
+    graphs: bool = True
+
+    def write(self, folder: Path) -> Path:
+        path = folder / "study.toml"
+        path.write_text(
+            f'envs = ["{self.env}"]\nalgos = ["{self.algo}"]\nseeds = {self.seeds}\nsteps = {self.steps}\n'
+            f'[train]\nnetwork = "{self.network}"\n'
+            "[evaluation]\nepisodes = 0\n"  # no peer evaluates either
+            f"[arms]\n{_ELEVEN if self.eleven_arms else 'none = {}'}"
+        )
+        return path
+
+    def settings(self, folder: Path) -> "Settings":
+        from ablation.launch.launch import prepare
+
+        return prepare(self.write(folder), out=folder / "out", device="cpu").selected[0].settings
+
+
+class Reading(NamedTuple):
+    rate: float  # agent steps a second
+    memory: float  # the process's peak, in bytes
+
+
+Side = Callable[[Work, Path], float]
+
+
+def ablate(work: Work, folder: Path) -> float:
+    """From the start of the first cohort to the end of the last: building, training and writing every file."""
+    import ablation
+
+    os.environ["ABLATE_CUDA_GRAPHS"] = str(int(work.graphs))
+    runs = ablation.run(work.write(folder), out=folder / "out", jobs=work.cores, device=work.device, report=False)
+    if (runs["status"] != "done").any():
+        raise RuntimeError(f"not every run finished:\n{runs}")
+    manifests = [Path(run, "run.json") for run in runs["folder"]]
+    ends = [path.stat().st_mtime for path in manifests]
+    starts = [end - json.loads(path.read_text())["seconds"] for end, path in zip(ends, manifests, strict=True)]
+    return float(runs["steps"].sum() / (max(ends) - min(starts)))
+
+
+def stable_baselines(work: Work, folder: Path) -> float:
+    """One run, with its logs: each further one would take as long again."""
+    import torch
+    import torch._dynamo  # its optimizers import this on first use, which should not be on the clock
+    from stable_baselines3.common.logger import configure
+
+    from benchmarks import sb3
+
+    torch.set_num_threads(1)
+    settings = work.settings(folder)
+    started = time.perf_counter()
+    envs = sb3.make_envs(work.env, settings.train.num_envs, settings.atari, logs=folder)
+    model = sb3.make_model(work.algo, settings.train, envs)
+    model.set_logger(configure(str(folder), ["csv"]))
+    model.learn(work.steps, log_interval=max(work.steps // settings.train.batch // 200, 1))
+    return model.num_timesteps / (time.perf_counter() - started)
+
+
+def rejax(work: Work, folder: Path) -> float:
+    arguments = map(str, [work.seeds, work.steps, work.settings(folder).train.model_dump_json()])
+    return float(subprocess.check_output([REJAX_PYTHON, "-m", "benchmarks.rejax_peer", *arguments], cwd=ROOT))
+
+
+def bare_emulator(work: Work, folder: Path) -> float:
+    """Random actions in as many emulators as the runs have, once they are built."""
+    import numpy as np
+
+    from ablation.envs.atari import emulators
+    from ablation.envs.lookup import AtariSource, find_env
+    from ablation.launch.capacity import usable_cores
+    from ablation.sources import Sources
+    from ablation.study.settings import Atari
+
+    source = find_env(work.env, Atari(), Sources(folder))
+    assert isinstance(source, AtariSource)
+    num_envs = work.settings(folder).train.num_envs
+    envs = emulators(source.game, source.protocol, work.seeds * num_envs, usable_cores())
+    envs.reset(seed=0)
+    rows = np.random.default_rng(0).integers(source.spaces.actions, size=(work.steps // num_envs, envs.num_envs))
+    started = time.perf_counter()
+    for actions in rows:
+        envs.step(actions)
+    return rows.size / (time.perf_counter() - started)
+
+
+def measure(side: Side, work: Work) -> Reading:
+    context = multiprocessing.get_context("spawn")
+    with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(1, context) as process:
+        return process.submit(_pinned, side, work, Path(folder)).result()
+
+
+def _pinned(side: Side, work: Work, folder: Path) -> Reading:
+    os.environ["OMP_NUM_THREADS"] = "1"
+    if work.cores and hasattr(os, "sched_setaffinity"):
+        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[-work.cores :])
+    rate = side(work, folder)
+    return Reading(rate, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024))
