@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from ablation.normalizers import effects
+from ablation.normalizers.mapping import map_runs
 from ablation.normalizers.protocol import Context, Normalizer, Spec, State, defines
 
 Known = dict[str, Tensor]  # the tensors of a `Context`, with a run axis
@@ -40,13 +41,13 @@ class Stage:
         return part.contiguous() if self._index is None else x.index_copy(0, self._index, part)
 
     def call(self, method: Callable[..., Any], x: Tensor, known: Known, acting: bool = False) -> Any:
-        def for_one_run(state: State, x: Tensor, known: Known) -> Any:
+        def for_one_run(x: Tensor, state: State, known: Known) -> Any:
             return method(state, x, Context(acting=acting, **known))
 
         known = {name: self.take(known[name]) for name in known}
         # The arguments are copies only in a mixed cohort, so changing them would tie a run to its neighbours.
         versions = [argument._version for argument in (x, *known.values())]
-        result = torch.vmap(for_one_run)(self.state, x, known)
+        result = map_runs(for_one_run, x, self.state, known)
         if versions != [argument._version for argument in (x, *known.values())]:
             raise ValueError(f"{self.label} changed an argument in place; write `x = x * 2`, not `x *= 2`")
         return result
@@ -69,7 +70,7 @@ class Stage:
     def measure(self, before: Tensor, after: Tensor, active: Tensor | None) -> None:
         clipped = None
         if defines(self.normalizer, "was_clipped"):
-            masks = torch.vmap(self.normalizer.was_clipped)(before, after).reshape(len(before), -1)
+            masks = map_runs(self.normalizer.was_clipped, before, after).reshape(len(before), -1)
             clipped = masks.count_nonzero(1).double() / masks.shape[1]
         sums = effects.tally(before, after, clipped, centred=getattr(self.normalizer, "site", None) != "gradient")
         self.sums += sums if active is None else torch.where(self.take(active)[:, None], sums, 0)

@@ -49,13 +49,17 @@ class _Doubt(_Fault):
 class _Subject:
     make: Callable[[], Normalizer]
     site: str
+    by_part: bool
+
+    def draw(self, seed: int, examples: Examples = ORDINARY) -> tuple[Any, dict[str, Any]]:
+        return examples.draw(self.site, seed, by_part=self.by_part)
 
     def trained(self, examples: Examples = ORDINARY, seed: int = 0) -> tuple[Normalizer, State]:
         """A new instance, and its state after a few rollouts."""
         normalizer = self.make()
         state = normalizer.init(examples.spec)
         for rollout in range(_ROLLOUTS):
-            state = _call(normalizer.update, state, *examples.draw(self.site, seed + rollout))
+            state = _call(normalizer.update, state, *self.draw(seed + rollout, examples))
         return normalizer, state
 
     def methods(self, normalizer: Normalizer) -> list[Callable[..., Any]]:
@@ -91,7 +95,7 @@ def check(normalizer: str, *, options: Mapping[str, Any] | None = None) -> pd.Da
 
 
 def check_class(kind: type[Normalizer], options: Mapping[str, Any] | None = None) -> pd.DataFrame:
-    subject = _Subject(lambda: configure(kind, dict(options or {})), kind.site)
+    subject = _Subject(lambda: configure(kind, dict(options or {})), kind.site, by_part=kind.by_part is True)
     rows: list[tuple[str, str, str]] = []
     for name, (test, sites) in _CHECKS.items():
         if sites and kind.site not in sites:
@@ -156,7 +160,7 @@ def _check_shapes(subject: _Subject) -> None:
         state = normalizer.init(examples.spec)
         if not isinstance(state, dict) or not all(isinstance(value, Tensor) for value in state.values()):
             raise _Fault(f"init must return a dict of tensors, and gave {_shapes(state)}")
-        x, known = examples.draw(subject.site, 0)
+        x, known = subject.draw(0, examples)
         new = _call(normalizer.update, dict(state), x, known)
         if _shapes(new) != _shapes(state):
             raise _Fault(f"update must return a state like init's, {_shapes(state)}, and gave {_shapes(new)}")
@@ -175,7 +179,7 @@ def _check_finite(subject: _Subject) -> None:
             normalizer = subject.make()
             starts = {"": normalizer.init(examples.spec), " that goes on": subject.trained(examples)[1]}
             for when, state in starts.items():
-                for method, output in subject.outputs(normalizer, state, *examples.draw(subject.site, 9)).items():
+                for method, output in subject.outputs(normalizer, state, *subject.draw(9, examples)).items():
                     if not all(leaf.isfinite().all() for leaf in tree_leaves(output)):
                         mend = "clamp its argument" if method == "invert" else _FINITE_MENDS
                         raise _Fault(f"{method} gives NaN or infinity on {examples.description}{when}; {mend}")
@@ -189,7 +193,7 @@ _FINITE_MENDS = "keep divisors above a floor, and write `std(correction=0)`, sin
 
 def _check_frozen(subject: _Subject) -> None:
     normalizer, state = subject.trained()
-    x, known = ORDINARY.draw(subject.site, 9)
+    x, known = subject.draw(9)
     for method in subject.methods(normalizer):
         before = copy.deepcopy((state, x, known))
         arguments = copy.deepcopy(before)
@@ -207,13 +211,11 @@ def _check_frozen(subject: _Subject) -> None:
 def _check_round_trip(subject: _Subject) -> None:
     normalizer, state = subject.trained()
     saved = safetensors.torch.save({name: value.clone().contiguous() for name, value in state.items()})
-    expected = copy.deepcopy(subject.outputs(normalizer, state, *ORDINARY.draw(subject.site, 9)))
+    expected = copy.deepcopy(subject.outputs(normalizer, state, *subject.draw(9)))
     subject.trained(seed=20)  # another run, which may leave something in a class or a global
     fresh, loaded = subject.make(), safetensors.torch.load(saved)
     start = fresh.init(ORDINARY.spec)
-    if not _same(
-        subject.outputs(fresh, {name: loaded[name] for name in state}, *ORDINARY.draw(subject.site, 9)), expected
-    ):
+    if not _same(subject.outputs(fresh, {name: loaded[name] for name in state}, *subject.draw(9)), expected):
         raise _Fault("it gives other results after saving and loading; keep all that changes in the state, not in self")
     if changed := [name for name in state if state[name].dtype != start[name].dtype]:
         name = changed[0]
@@ -225,7 +227,7 @@ def _check_round_trip(subject: _Subject) -> None:
 def _cohort(subject: _Subject, seeds: range, device: str = "cpu") -> Any:
     """Every output for a cohort of runs with these seeds, as training computes them."""
     normalizer = subject.make()
-    runs = [(subject.trained(seed=seed)[1], *ORDINARY.draw(subject.site, 50 + seed)) for seed in seeds]
+    runs = [(subject.trained(seed=seed)[1], *subject.draw(50 + seed)) for seed in seeds]
     stacked = tree_map(lambda *values: torch.stack(values).to(device), *runs)
     return torch.vmap(lambda *run: subject.outputs(normalizer, *run))(*stacked)
 
@@ -252,7 +254,7 @@ def _check_device(subject: _Subject) -> None:
 
 def _check_inverse(subject: _Subject) -> None:
     normalizer, old = subject.trained()
-    x, known = ORDINARY.draw(subject.site, 9)
+    x, known = subject.draw(9)
     new = _call(normalizer.update, copy.deepcopy(old), x, known)
     error = (_call(normalizer.invert, new, _call(normalizer.apply, new, x, known), known) - x).abs().max()
     if not error < 1e-3:
@@ -270,7 +272,7 @@ def _check_inverse(subject: _Subject) -> None:
 
 def _check_gradient(subject: _Subject) -> None:
     normalizer, state = subject.trained()
-    x, known = ORDINARY.draw(subject.site, 9)
+    x, known = subject.draw(9)
     y = _call(normalizer.apply, state, x.requires_grad_(), known)
     slope = torch.autograd.grad(y.square().sum(), x, allow_unused=True)[0] if y.requires_grad else None
     if slope is None or not slope.any() or not slope.isfinite().all():

@@ -10,7 +10,8 @@ from torch import Tensor
 from ablation.normalizers.protocol import Spec
 
 # As a small network with one convolution has them.
-_PARAMETERS = {
+_PARTS: dict[str, tuple[int, ...]] = {"shared": (96,), "actor": (64,), "critic": (48,)}
+_PARAMETERS: dict[str, tuple[int, ...]] = {
     "shared.conv0.weight": (4, 2, 3, 3),
     "shared.conv0.bias": (4,),
     "actor.dense0.weight": (7, 5),
@@ -38,7 +39,7 @@ class Examples:
     def spec(self) -> Spec:
         return Spec(observation_shape=self.observation_shape, num_envs=self.envs, parameter_shapes=_PARAMETERS)
 
-    def draw(self, site: str, seed: int) -> tuple[Any, dict[str, Any]]:
+    def draw(self, site: str, seed: int, *, by_part: bool = False) -> tuple[Any, dict[str, Any]]:
         """`x`, and the tensors of its `Context`."""
         generator, steps = torch.Generator().manual_seed(seed), (self.time, self.envs)
 
@@ -49,8 +50,9 @@ class Examples:
         if site == "observation":
             return self.values(normal(self.time * self.envs, *self.observation_shape)), known
         if site == "gradient":
-            known["parameters"] = {name: normal(*shape) for name, shape in _PARAMETERS.items()}
-            return {name: self.values(normal(*shape)) for name, shape in _PARAMETERS.items()}, known
+            shapes = _PARTS if by_part else _PARAMETERS
+            known["parameters"] = {name: normal(*shape) for name, shape in shapes.items()}
+            return {name: self.values(normal(*shape)) for name, shape in shapes.items()}, known
         ends, x = normal(*steps), self.values(normal(*steps))
         known |= {"terminated": ends > 1, "truncated": ends < -1.5}
         if site != "reward":

@@ -3,11 +3,12 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+import ablation
 from ablation import Context, Normalizer, Spec
-from ablation.normalizers import returns, reward
+from ablation.normalizers import mapping, returns, reward
 from ablation.normalizers.chain import Chains, Link
 from tests.plugins import Doubling, RmsReward
-from tests.studies import CPU
+from tests.studies import CPU, EVERY_NORMALIZER, learned, write_study
 
 SPEC = Spec(observation_shape=(2,), num_envs=3, parameter_shapes={})
 REWARD = [*(kind() for kind in reward.BUILT_IN.values()), RmsReward()]
@@ -87,3 +88,12 @@ def test_effects_are_taken_over_everything_since_they_were_last_read():
     effects = {column: value for _, column, value in cohort.effects()}
     assert (effects["Clip.change"], effects["Clip.clipped"]) == (0, 0)
     assert (effects["Batch.rms"], effects["Batch.scale"]) == (0, float("inf"))
+
+
+def test_the_direct_mapping_is_torchs_vmap(monkeypatch):
+    assert mapping.DIRECT, "torch has moved its vmap machinery: training still works, but more slowly"
+    study = write_study(seeds=1, steps=80, arms=EVERY_NORMALIZER)
+    for direct in (True, False):
+        monkeypatch.setattr(mapping, "DIRECT", direct)
+        assert ablation.run(study, out=str(direct), jobs=1, report=False)["status"].eq("done").all()
+    assert learned("True") == learned("False")
