@@ -93,7 +93,7 @@ def _sources(env: str, settings: Settings, study: str | Path | None) -> Sources:
         chains = [arm.chains.get("observation", []) for arm in parsed.arms.values()]
         sources, vouched = parsed.sources, {*parsed.envs, *(name for chain in chains for name, _ in chain)}
     for name in [env, *(use.use for use in uses)]:
-        if ":" in name and name not in vouched:
+        if name.rpartition(":")[0] not in ("", "gymnasium") and name not in vouched:
             raise InputError(f"it was trained with the code {name}; give --study, with a study file that names it")
     present = fingerprints(settings.normalizers, sources) | ({env: sources.fingerprint(env)} if names_file(env) else {})
     for name, digest in present.items():

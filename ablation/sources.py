@@ -10,7 +10,7 @@ from types import ModuleType
 
 from ablation.errors import InputError, unknown
 
-_IMPORTED: dict[str, str] = {}  # the hash of each plug-in module as this process first saw it
+_IMPORTED: dict[str, tuple[object, str]] = {}  # each plug-in module's spec, and its hash when that was first seen
 
 
 def names_file(reference: str) -> bool:
@@ -60,8 +60,11 @@ class Sources:
             present = _digest(Path(inspect.getfile(sys.modules[name])).read_bytes())
         except (KeyError, TypeError, OSError):  # defined at a prompt, or in an archive
             return self._modules.setdefault(name, _digest(b""))
-        if _IMPORTED.setdefault(name, present) != self._modules.setdefault(name, present):
-            raise InputError(f"the module {name} was edited while Python was running; start it again")
+        spec = sys.modules[name].__spec__  # a reload makes a new one
+        if name not in _IMPORTED or _IMPORTED[name][0] is not spec:
+            _IMPORTED[name] = spec, present
+        if _IMPORTED[name][1] != self._modules.setdefault(name, present):
+            raise InputError(f"the module {name} was edited while Python was running; reload it, or start again")
         return self._modules[name]
 
     def _text(self, location: str) -> bytes:

@@ -10,6 +10,7 @@ import torch
 from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete
 
 from ablation import Normalizer
+from ablation.normalizers.gradient import ClipNorm
 
 
 class Toy(gymnasium.Env):
@@ -235,3 +236,55 @@ class Echo(gymnasium.Env):
 
 def unbounded_actions():
     return Toy(Discrete(2), Box(-np.inf, np.inf, (2,)))
+
+
+class CentresImages(Normalizer):
+    site = "observation"
+
+    def apply(self, state, x, context):
+        return x - x.mean((1, 2), keepdim=True)
+
+
+class PendulumUnits(Normalizer):
+    site = "observation"
+
+    def init(self, spec):
+        return {"units": torch.tensor([1.0, 1, 8])}
+
+    def apply(self, state, x, context):
+        return x / state["units"]
+
+
+class PerEnvironment(Normalizer):
+    site = "observation"
+
+    def init(self, spec):
+        return {"offsets": torch.arange(float(spec.num_envs))[:, None]}
+
+    def apply(self, state, x, context):
+        return x + state["offsets"] if context.acting else x
+
+
+class CountsInPlace(Normalizer):
+    site = "gradient"
+
+    def init(self, spec):
+        return {"count": torch.zeros(())}
+
+    def update(self, state, x, context):
+        state["count"] += 1
+        return state
+
+    def apply(self, state, x, context):
+        return x
+
+
+class DoublingInPlace(Doubling):
+    def update(self, state, x, context):
+        state["scale"] *= 2
+        return state
+
+
+class FreezesTheCritic(ClipNorm):
+    def apply(self, state, x, context):
+        return {name: x[name] * (not name.startswith("critic.")) for name in x}

@@ -97,4 +97,6 @@ class Film:
                 else ""
             )
             raise InputError(f"{self._name} cannot be drawn: {type(error).__name__}: {error}{hint}") from error
+        if frame.shape[2:] != (3,):
+            raise InputError(f'{self._name} gave no RGB image; have its function build it with render_mode="rgb_array"')
         return frame if frame.dtype == np.uint8 else (255 * frame.clip(0, 1)).round().astype(np.uint8)

@@ -5,7 +5,7 @@ from typing import Any
 
 from ablation.launch.launch import Launch
 from ablation.study.checks import shown
-from ablation.study.settings import SITES, Settings, Train
+from ablation.study.settings import SITES, Settings, Train, Use
 
 _MEANINGS = {
     "target": "the target",
@@ -46,8 +46,21 @@ def overview(launch: Launch) -> list[dict[str, Any]]:
 
 
 def _computation(settings: Settings) -> str:
-    """Equal for arms that compute the same. A target is no more than a name for its `gae_lambda`."""
-    return settings.model_copy(update={"train": settings.train.model_copy(update={"target": "gae"})}).digest()
+    """Equal for arms that compute the same, however they spell it."""
+    train, chains = settings.train, dict(settings.normalizers)
+    plain: dict[str, object] = {"target": "gae"}  # no more than a name for its `gae_lambda`
+    rates = {
+        key: train.lr if rate is None else rate for key in ("actor_lr", "critic_lr") for rate in [getattr(train, key)]
+    }
+    plain |= rates if train.shared else rates | {"lr": 0.0}
+    if train.minibatches == 1 and "advantage" in chains:
+        chains["advantage"] = [
+            Use(use="batch", options=use.options) if use.use == "minibatch" else use for use in chains["advantage"]
+        ]
+    # Before a single step nothing has moved, unless the learner may see other inputs than the policy did.
+    if train.epochs == train.minibatches == 1 and "observation" not in chains:
+        plain |= {"value_clip": None, "target_kl": None, "clip": None, "anneal_clip": False}
+    return settings.model_copy(update={"train": train.model_copy(update=plain), "normalizers": chains}).digest()
 
 
 def _confounds(baseline: Settings, arm: Settings) -> str:

@@ -132,12 +132,17 @@ def _reference(name: str) -> str:
 def configure(kind: type[Normalizer], options: Table) -> Normalizer:
     """An instance with these options, which are checked against the types of its fields."""
     require_known("option", options, [field.name for field in _fields(kind)])
-    types = typing.get_type_hints(kind, include_extras=True)
+    try:
+        types = typing.get_type_hints(kind, include_extras=True)
+    except NameError as error:
+        raise InputError(f"an option's type cannot be looked up: {error}") from error
     typed = {name: checked(types[name], value, name, as_json=True) for name, value in options.items()}
     try:
         normalizer = kind(**typed)
     except (TypeError, ValueError) as error:
         raise InputError(str(error)) from error
+    except Exception as error:
+        raise InputError(f"it refuses its options with {error!r}") from error
     if kind.site == "return" and not defines(normalizer, "invert"):
         raise InputError("a return normalizer needs an `invert` method, to decode the critic's output")
     if normalizer.per != "rollout" and (kind.site, normalizer.per) != ("advantage", "minibatch"):

@@ -61,9 +61,12 @@ class Stage:
     @torch.no_grad()
     def update(self, x: Tensor, known: Known, active: Tensor | None = None) -> None:
         if defines(self.normalizer, "update"):
+            old = self.state
+            if active is not None or defines(self.normalizer, "rescale_head"):
+                self.state = {name: value.clone() for name, value in old.items()}  # which `update` may change in place
             state = self.call(self.normalizer.update, x, known)
             if active is not None:
-                state = {name: where_run(self.take(active), state[name], self.state[name]) for name in state}
+                state = {name: where_run(self.take(active), state[name], old[name]) for name in state}
             self.state = {name: value.contiguous() for name, value in state.items()}
 
     @torch.no_grad()

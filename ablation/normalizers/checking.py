@@ -3,7 +3,7 @@
 import copy
 import inspect
 import traceback
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -18,10 +18,12 @@ from torch.utils._pytree import tree_leaves, tree_map
 from ablation.errors import about
 from ablation.normalizers.catalogue import configure, load_plug_in, options_of
 from ablation.normalizers.examples import AWKWARD, ORDINARY, Examples
-from ablation.normalizers.protocol import Context, Normalizer, State, defines
+from ablation.normalizers.protocol import Context, Normalizer, State, defines, takes_parts
 from ablation.sources import Sources
+from ablation.study.checks import Window, checked
 
 _ROLLOUTS = 3
+_IMAGE = (84, 84, 4)
 # What torch says when it cannot batch something, and what that means.
 _UNBATCHABLE = {
     "data-dependent control flow": "it branches on a tensor's value (`if`, `while`, `and`, `or`, or Python's `max` or "
@@ -50,14 +52,18 @@ class _Subject:
     make: Callable[[], Normalizer]
     site: str
     by_part: bool
+    shape: tuple[int, ...] | None  # of an observation, if only one will do
+
+    def fit(self, examples: Examples = ORDINARY) -> Examples:
+        return replace(examples, observation_shape=self.shape or examples.observation_shape)
 
     def draw(self, seed: int, examples: Examples = ORDINARY) -> tuple[Any, dict[str, Any]]:
-        return examples.draw(self.site, seed, by_part=self.by_part)
+        return self.fit(examples).draw(self.site, seed, by_part=self.by_part)
 
     def trained(self, examples: Examples = ORDINARY, seed: int = 0) -> tuple[Normalizer, State]:
         """A new instance, and its state after a few rollouts."""
         normalizer = self.make()
-        state = normalizer.init(examples.spec)
+        state = normalizer.init(self.fit(examples).spec)
         for rollout in range(_ROLLOUTS):
             state = _call(normalizer.update, state, *self.draw(seed + rollout, examples))
         return normalizer, state
@@ -83,19 +89,32 @@ class _Subject:
         return outputs
 
 
-def check(normalizer: str, *, options: Mapping[str, Any] | None = None) -> pd.DataFrame:
+def check(
+    normalizer: str, *, options: Mapping[str, Any] | None = None, shape: Sequence[int] | None = None
+) -> pd.DataFrame:
     """Test `file.py:Name`, `module:Name` or an installed normalizer. A row per `check`: `outcome` and `detail`.
 
-    The outcome is ok, warning, failed, or skipped if an earlier failure is in its way.
+    The outcome is ok, warning, failed, or skipped if an earlier failure is in its way. `shape` is that of an
+    observation; by default a vector is tried, and then an image.
     """
     kind = load_plug_in(normalizer, Sources(Path.cwd()))
     with about(normalizer):
         configure(kind, options_of(configure(kind, dict(options or {}))))
-    return check_class(kind, options)
+    if shape is not None:
+        return check_class(kind, options, tuple(checked(list[Window], list(shape), "--shape")))
+    results = check_class(kind, options)
+    if kind.site == "observation" and results["outcome"][0] == "failed":
+        if (on_images := check_class(kind, options, _IMAGE))["outcome"][0] != "failed":
+            return on_images
+        tried = f"{list(ORDINARY.observation_shape)} and {list(_IMAGE)}"
+        results.loc[0, "detail"] += f" (observations of shape {tried} were tried; give another with --shape)"
+    return results
 
 
-def check_class(kind: type[Normalizer], options: Mapping[str, Any] | None = None) -> pd.DataFrame:
-    subject = _Subject(lambda: configure(kind, dict(options or {})), kind.site, by_part=kind.by_part is True)
+def check_class(
+    kind: type[Normalizer], options: Mapping[str, Any] | None = None, shape: tuple[int, ...] | None = None
+) -> pd.DataFrame:
+    subject = _Subject(lambda: configure(kind, dict(options or {})), kind.site, takes_parts(kind), shape)
     rows: list[tuple[str, str, str]] = []
     for name, (test, sites) in _CHECKS.items():
         if sites and kind.site not in sites:
@@ -157,7 +176,7 @@ def _check_shapes(subject: _Subject) -> None:
     # A rollout's length varies with whole-episode updates, and a minibatch is shorter than a rollout.
     for examples in (ORDINARY, replace(ORDINARY, time=2)):
         normalizer = subject.make()
-        state = normalizer.init(examples.spec)
+        state = normalizer.init(subject.fit(examples).spec)
         if not isinstance(state, dict) or not all(isinstance(value, Tensor) for value in state.values()):
             raise _Fault(f"init must return a dict of tensors, and gave {_shapes(state)}")
         x, known = subject.draw(0, examples)
@@ -171,13 +190,22 @@ def _check_shapes(subject: _Subject) -> None:
                 raise _Fault(f"advantage_scale must return a scalar tensor or None, and gave {_shapes(output)}")
             if method == "was_clipped" and getattr(output, "dtype", None) != torch.bool:
                 raise _Fault("was_clipped must return a tensor of booleans")
+    if subject.site == "td" or normalizer.per == "minibatch":
+        try:
+            if subject.site != "td":
+                new = _call(normalizer.update, new, x[:4], known)
+            if (shape := _shapes(_call(normalizer.apply, new, x[:4], known))) != [4]:
+                raise _Fault(f"apply must keep the shape of a minibatch, [4], and gave {shape}")
+        except Exception as error:
+            error.add_note("(on a minibatch, whose samples do not line up with the context)")
+            raise
 
 
 def _check_finite(subject: _Subject) -> None:
     for examples in (ORDINARY, *AWKWARD):
         try:
             normalizer = subject.make()
-            starts = {"": normalizer.init(examples.spec), " that goes on": subject.trained(examples)[1]}
+            starts = {"": normalizer.init(subject.fit(examples).spec), " that goes on": subject.trained(examples)[1]}
             for when, state in starts.items():
                 for method, output in subject.outputs(normalizer, state, *subject.draw(9, examples)).items():
                     if not all(leaf.isfinite().all() for leaf in tree_leaves(output)):
@@ -214,7 +242,7 @@ def _check_round_trip(subject: _Subject) -> None:
     expected = copy.deepcopy(subject.outputs(normalizer, state, *subject.draw(9)))
     subject.trained(seed=20)  # another run, which may leave something in a class or a global
     fresh, loaded = subject.make(), safetensors.torch.load(saved)
-    start = fresh.init(ORDINARY.spec)
+    start = fresh.init(subject.fit().spec)
     if not _same(subject.outputs(fresh, {name: loaded[name] for name in state}, *subject.draw(9)), expected):
         raise _Fault("it gives other results after saving and loading; keep all that changes in the state, not in self")
     if changed := [name for name in state if state[name].dtype != start[name].dtype]:

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from ablation.normalizers.protocol import Context, Normalizer, Spec, State
 from ablation.normalizers.transforms import percentile, push
-from ablation.study.checks import Percent, Positive, Window
+from ablation.study.checks import Limit, Percent, Positive, Window
 
 Gradients = dict[str, Tensor]
 
@@ -43,7 +43,7 @@ class ClipValue(Normalizer):
     """Clip each element to +-limit."""
 
     site = "gradient"
-    limit: Positive = 0.5
+    limit: Limit = 0.5
 
     def apply(self, state: State, x: Gradients, context: Context) -> Gradients:
         return {name: gradient.clamp(-self.limit, self.limit) for name, gradient in x.items()}

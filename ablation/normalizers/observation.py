@@ -15,7 +15,7 @@ from ablation.normalizers.moments import (
 )
 from ablation.normalizers.protocol import Context, Normalizer, Spec, State
 from ablation.normalizers.transforms import saturate, symlog
-from ablation.study.checks import Positive
+from ablation.study.checks import Limit
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Running(Normalizer):
     """
 
     site = "observation"
-    limit: Positive = 10.0
+    limit: Limit = 10.0
 
     def init(self, spec: Spec) -> State:
         return running_moments(spec.observation_shape)

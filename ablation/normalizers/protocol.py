@@ -96,3 +96,9 @@ def defines(normalizer: Normalizer, method: str) -> bool:
     """Whether the normalizer has its own version of an optional method."""
     own = getattr(normalizer, method, None)  # a plug-in may have an option of the same name
     return callable(own) and getattr(own, "__func__", own) is not getattr(Normalizer, method)
+
+
+def takes_parts(kind: type[Normalizer]) -> bool:
+    """`by_part`, unless that was only inherited by a class whose own `apply` expects parameter names."""
+    nearest = next(base for base in kind.__mro__ if {"by_part", "apply"} & vars(base).keys())
+    return vars(nearest).get("by_part") is True

@@ -17,7 +17,7 @@ from ablation.normalizers.moments import (
 )
 from ablation.normalizers.protocol import Context, Normalizer, Spec, State
 from ablation.normalizers.transforms import push, saturate, symlog
-from ablation.study.checks import OFF, Positive, Window
+from ablation.study.checks import OFF, Limit, Positive, Window
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class ReturnScale(Normalizer):
     """
 
     site = "reward"
-    limit: Positive = 10.0
+    limit: Limit = 10.0
 
     def init(self, spec: Spec) -> State:
         return running_moments() | {"sum": torch.zeros(spec.num_envs, dtype=torch.float64)}
@@ -96,7 +96,7 @@ class Clip(Normalizer):
     """Clip to +-limit."""
 
     site = "reward"
-    limit: Positive = 1.0
+    limit: Limit = 1.0
 
     def apply(self, state: State, x: Tensor, context: Context) -> Tensor:
         return x.clamp(-self.limit, self.limit)

@@ -23,6 +23,7 @@ Natural = Annotated[int, Field(ge=0), BeforeValidator(_whole)]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 NonNegative = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Fraction = Annotated[float, Field(ge=0, le=1, allow_inf_nan=False)]
+Limit = Annotated[Positive, Field(le=3.4e38)]  # `clamp` takes nothing beyond float32
 Percent = Annotated[float, Field(ge=0, le=100, allow_inf_nan=False)]
 Window = Annotated[int, Field(ge=1, le=1_000_000), BeforeValidator(_whole)]  # each run holds this many values
 OFF = BeforeValidator(lambda value: None if value is False else value)  # TOML has no null

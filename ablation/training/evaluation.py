@@ -14,8 +14,6 @@ from ablation.training.episodes import Episode
 from ablation.training.noise import action_noise
 from ablation.training.rollout import forget, policy_step
 
-_MOST_ENVS = 10
-
 
 @torch.no_grad()
 def evaluate(
@@ -23,9 +21,10 @@ def evaluate(
 ) -> list[Episode]:
     """Each run's episodes, dated `step`. The agent is left as it was, and a seed always meets the same starts.
 
-    Each environment plays one to its end: taking the first to end overall would favour short ones.
+    Each environment plays one to its end: taking the first to end overall would favour short ones. They
+    are as many as in training, so that an observation normalizer gets the shapes that it is used to.
     """
-    device, num_envs = agent.parameters.device, min(protocol.episodes, _MOST_ENVS)
+    device, num_envs = agent.parameters.device, agent.train.num_envs
     for_envs, for_actions = zip(*(generator(seed, Stream.EVALUATION).spawn(2) for seed in seeds), strict=True)
     alive = agent.parameters.sum(1).isfinite().cpu().numpy()  # nobody waits for a diverged run
     episodes: list[Episode] = []
@@ -34,12 +33,12 @@ def evaluate(
         count = min(num_envs, protocol.episodes - first)
         # Generators of its own for each round, or its draws would depend on how long the neighbours played.
         streams = [[each.spawn(1)[0] for each in purpose] for purpose in (for_envs, for_actions)]
-        scores, lengths = np.zeros((len(seeds), count)), np.zeros((len(seeds), count), np.int64)
-        playing = np.repeat(alive[:, None], count, 1)
-        with closing(source.build(streams[0], count, device, threads)) as envs:
-            observations, memory = envs.reset(), agent.blank_memory(count)
+        scores, lengths = np.zeros((len(seeds), num_envs)), np.zeros((len(seeds), num_envs), np.int64)
+        playing = alive[:, None] & (np.arange(num_envs) < count)
+        with closing(source.build(streams[0], num_envs, device, threads)) as envs:
+            observations, memory = envs.reset(), agent.blank_memory(num_envs)
             while playing.any():
-                noise = action_noise(agent, streams[1], 1, count)[0]
+                noise = action_noise(agent, streams[1], 1, num_envs)[0]
                 choice = policy_step(
                     agent, observations, torch.zeros_like(noise) if protocol.deterministic else noise, memory
                 )

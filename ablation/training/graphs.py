@@ -1,5 +1,6 @@
 """CUDA graphs: a function's kernels, recorded once and then launched in a single call."""
 
+import functools
 import os
 import warnings
 from collections.abc import Callable, Sequence
@@ -22,14 +23,21 @@ def recorder_for(device: torch.device) -> Recorder | None:
         return None
 
     def record(function: Callable[[], Any]) -> tuple[Any, Callable[[], None]]:
-        with torch.cuda.device(device):
+        # The outer context gives the stream back even if the capture fails, which the graph's own does not.
+        with torch.cuda.device(device), torch.cuda.stream(_capture_stream(device)):
             graph = torch.cuda.CUDAGraph()
             # Other threads, such as a Dask worker's, may go on calling CUDA.
-            with torch.cuda.graph(graph, stream=torch.cuda.Stream(), capture_error_mode="thread_local"):
+            with torch.cuda.graph(graph, stream=_capture_stream(device), capture_error_mode="thread_local"):
                 result = function()
         return result, graph.replay
 
     return record
+
+
+@functools.cache
+def _capture_stream(device: torch.device) -> torch.cuda.Stream:
+    """One for all captures, since cuBLAS keeps a workspace for every stream that it has met."""
+    return torch.cuda.Stream(device)
 
 
 class Graphed(Generic[Result]):
@@ -82,7 +90,7 @@ class Graphed(Generic[Result]):
                 raise RuntimeError("its first replay differed from the eager result")
             self._launch = launch
         except Exception as error:
-            reason = str(error).partition("\n")[0]
+            reason = str(error.__context__ or error).partition("\n")[0]  # ending a broken capture raises too
             warnings.warn(f"{self._name} runs without a CUDA graph, and so more slowly: {reason}", stacklevel=1)
             self._inputs = self._outputs = None
         self._bind(state)

@@ -10,7 +10,7 @@ from torch import Tensor
 from ablation.networks.layout import Layout
 from ablation.normalizers.catalogue import build
 from ablation.normalizers.chain import Chains, Link
-from ablation.normalizers.protocol import Context, Normalizer, Spec, State, defines
+from ablation.normalizers.protocol import Context, Normalizer, Spec, State, defines, takes_parts
 from ablation.study.specs import RunSpec
 
 
@@ -71,7 +71,9 @@ class _ByName(Normalizer):
         pieces = self._split(x)
         result = self.inner.apply(state, pieces, self._named(context))
         return (
-            torch.cat([result[part] for part in pieces]) if self.inner.by_part is True else self.layout.flatten(result)
+            torch.cat([result[part] for part in pieces])
+            if takes_parts(type(self.inner))
+            else self.layout.flatten(result)
         )
 
     def _update(self, state: State, x: Tensor, context: Context) -> State:
@@ -81,7 +83,7 @@ class _ByName(Normalizer):
         return self.inner.was_clipped(self._split(x), self._split(y))
 
     def _split(self, flat: Tensor) -> dict[str, Tensor]:
-        return self.layout.parts(flat) if self.inner.by_part is True else self.layout.named(flat)
+        return self.layout.parts(flat) if takes_parts(type(self.inner)) else self.layout.named(flat)
 
     def _named(self, context: Context) -> Context:
         known = vars(context)

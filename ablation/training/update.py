@@ -66,7 +66,9 @@ def update(agent: Agent, rollout: Rollout, orders: Tensor | None, remaining: flo
     agent.observe(rollout.observations)
 
     means, taken = totals[:, :-2] / totals[:, -2:-1], totals[:, -1:]
-    return torch.cat([means[:, :8], explained_variance[:, None], means[:, 8:], rates.lr[:, None] * slowing, taken], 1)
+    return torch.cat(
+        [means[:, :8], explained_variance[:, None], means[:, 8:], rates.actor_lr[:, None] * slowing, taken], 1
+    )
 
 
 def _optimize(

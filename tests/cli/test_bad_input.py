@@ -117,6 +117,7 @@ def refused(ablate):
         ({"design": "factorial", "factors": {f"f{n}": {"td": "rbs"} for n in range(99)}}, "the limit is 1,000,000"),
         ({"report": {"order": ["non"]}}, "report.order: unknown arm 'non'"),
         ({"arms": {"a": {}, "b": {}}, "report": {"labels": {"a": "b"}}}, "two arms would look the same"),
+        (arm(reward={"use": "clip", "limit": 1e39}), "limit: must be less than or equal to"),
         (arm(reward=True), "arms.a.reward: must be a normalizer's name"),
         (arm(gradient={"max_norm": 1}), "arms.a.gradient: must be a normalizer's name"),
         (arm(gradient={"use": "clip-norm", "maxnorm": 1}), "did you mean 'max_norm'?"),

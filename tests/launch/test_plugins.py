@@ -1,6 +1,7 @@
 """Users' own normalizers, through a whole launch."""
 
 import hashlib
+import importlib
 import json
 import subprocess
 import sys
@@ -99,6 +100,8 @@ def test_an_installed_normalizer_is_listed_checked_hashed_and_trained_on_workers
     Path(f"{module}.py").write_text(SCALING.format(factor="FACTOR = 40"))
     with pytest.raises(ablation.InputError, match="was edited while Python was running"):
         ablation.run(study, out="elsewhere")
+    importlib.reload(sys.modules[module])
+    assert len(ablation.plan(study, out="elsewhere")) == 2
     restarted = subprocess.run([sys.executable, "-m", "ablation", "run", study, "--out", "out"], capture_output=True)
     assert b"source of halve" in restarted.stderr
 

@@ -170,3 +170,16 @@ class Divides(Reward):
 
     def apply(self, state, x, context):
         return x / self.by
+
+
+class LinesUpWithTheContext(Detaches):
+    def apply(self, state, x, context):
+        return x / (1 + context.returns.flatten().abs())
+
+
+@dataclass(frozen=True)
+class Asserts(Reward):
+    size: int = 1
+
+    def __post_init__(self):
+        assert self.size > 0

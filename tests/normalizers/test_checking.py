@@ -36,6 +36,7 @@ def test_a_sound_plug_in_passes(name):
         ("Grows", "shapes", "{'count': []}, and gave {'count': [3]}"),
         ("PythonState", "shapes", "init must return a dict of tensors"),
         ("WrongContext", "shapes", "the context has no 'returns' here"),
+        ("LinesUpWithTheContext", "shapes", "on a minibatch"),
         ("NoFloor", "finite", "apply gives NaN or infinity on constant input"),
         ("SampleStd", "finite", "on a single element"),
         ("Overflows", "finite", "on input of size 1e12"),
@@ -57,6 +58,12 @@ def test_each_mistake_is_explained(name, check, words):
     assert results["detail"][results["outcome"] == "failed"].is_unique
 
 
+def test_an_observation_normalizer_may_need_images_or_one_shape(ablate):
+    assert ablate("check", f"{PLUGINS}:CentresImages")[0] == 0
+    assert "give another with --shape" in ablate("check", f"{PLUGINS}:PendulumUnits")[1]
+    assert ablate("check", f"{PLUGINS}:PendulumUnits", "--shape", "3")[0] == 0
+
+
 def test_what_would_fail_only_on_a_gpu_is_a_warning(ablate):
     status, output, _ = ablate("check", f"{FAULTY}:MakesCpuTensors")
     assert status == 0
@@ -76,6 +83,8 @@ def test_the_command_takes_options_and_fails_with_the_plug_in(ablate):
         ([f"{FAULTY}:Divide"], "did you mean 'Divides'?"),
         ([f"{FAULTY}:Divides", "--set", "bye=1"], "did you mean 'by'?"),
         ([f"{PLUGINS}:NoInverse"], "needs an `invert` method"),
+        ([f"{FAULTY}:Asserts", "--set", "size=0"], "it refuses its options with AssertionError"),
+        ([f"{FAULTY}:Divides", "--shape", "4x4"], "--shape[0]: must be a whole number"),
         (["mine.py"], "write file.py:Name"),
         (["absent.py:Name"], "cannot read"),
     ],

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import pandas as pd
+import pytest
 import safetensors.numpy
 
 import ablation
@@ -32,6 +33,19 @@ def test_one_factor_at_a_time_is_no_confound_and_an_unused_setting_no_difference
     plan = ablation.plan(write_study(arms=arms))
     assert plan["also_changes"].eq("").all()
     assert plan["same_as"].tolist() == ["unused", "", "", "none", "lambda", "named"]
+
+
+@pytest.mark.parametrize(("algo", "twins"), [("a2c", 5), ("ppo", 2)])
+def test_settings_that_cannot_act_in_a_single_step_make_twins(algo, twins):
+    changes = {"none": {}, "lr": {"actor_lr": 1e-3}, "value": {"value_clip": 0.01}, "kl": {"target_kl": 1e-9}}
+    arms = {name: {"advantage": "batch", "train": train} for name, train in changes.items()} | {
+        "per": {"advantage": "minibatch"}
+    }
+    study = write_study(algos=[algo], seeds=1, steps=1024, train={"lr": 1e-3}, arms=arms)
+    folders = ablation.run(study, jobs=1, report=False)["folder"]
+    agents = [Path(folder, "agent.safetensors").read_bytes() for folder in folders]
+    assert ablation.plan(study)["same_as"].ne("").tolist() == [agent == agents[0] for agent in agents]
+    assert agents.count(agents[0]) == twins
 
 
 def test_it_trains_as_described():

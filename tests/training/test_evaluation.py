@@ -52,7 +52,7 @@ def test_short_episodes_are_not_favoured():
             return np.ones(1), 1.0, self.left == 0, False, {}
 
     lengths = iter([1, 10])
-    agent, _, source = make_agent(envs=[f"{PLUGINS}:Echo"], seeds=1)
+    agent, _, source = make_agent(envs=[f"{PLUGINS}:Echo"], seeds=1, train={"num_envs": 2})
     episodes = evaluate(agent, GymSource(source.spaces, Lasts), [0], Evaluation(episodes=2), step=0)
     assert np.mean([episode.length for episode in episodes]) == 5.5
 
@@ -68,6 +68,10 @@ def test_deterministic_or_sampled():
     folder = train(envs=[f"{PLUGINS}:Echo"], train={"action_bounds": "tanh"}, evaluation={"deterministic": True})
     assert evaluations(folder)["return"].nunique() == 1
     assert ablation.evaluate(folder, deterministic=False, study="study.toml")["return"].nunique() == 10
+
+
+def test_an_observation_normalizer_acts_on_as_many_environments_as_in_training():
+    assert len(evaluations(train(arms={"a": {"observation": f"{PLUGINS}:PerEnvironment"}}))) == 10
 
 
 def test_an_endless_episode_is_cut():
@@ -120,7 +124,7 @@ def test_results_run_no_code_that_the_callers_study_does_not_name():
     assert not Path("ran").exists()
 
 
-@pytest.mark.parametrize("env", ["CartPole-v1", "CartPole-v0", "MinAtar/Breakout-v1"])
+@pytest.mark.parametrize("env", ["CartPole-v1", "gymnasium:CartPole-v1", "MinAtar/Breakout-v1"])
 @pytest.mark.filterwarnings("ignore:.*out of date")
 def test_a_gif(env):
     folder = train(envs=[env])
@@ -134,7 +138,7 @@ def test_a_gif(env):
 @pytest.mark.parametrize("env", ["Acrobot-v1", "CartPole-v0", "ALE/Pong-v5"])
 @pytest.mark.filterwarnings("ignore:.*out of date")
 def test_the_film_shows_the_episode_that_was_scored(env, monkeypatch):
-    agent, _, source = make_agent(envs=[env], seeds=1, train={"hidden": [4]})
+    agent, _, source = make_agent(envs=[env], seeds=1, train={"hidden": [4], "num_envs": 2})
     seen, inputs, film = [], agent.inputs, Film(env, source)
     monkeypatch.setattr(agent, "inputs", lambda x, **keys: seen.append(x[0, 0].numpy()) or inputs(x, **keys))
     length = evaluate(agent, film, [0], Evaluation(episodes=2, max_length=50), 0)[0].length

@@ -137,3 +137,12 @@ def test_cuda_graphs_are_captured_and_give_the_eager_bytes(env, algo, monkeypatc
         monkeypatch.setenv("ABLATE_CUDA_GRAPHS", out)
         assert not ablation.run(study, out=out, jobs=1, device="cuda:0", report=False)["status"].eq("failed").any()
     assert learned("0") == learned("1")
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+def test_cuda_goes_on_after_a_capture_that_fails():
+    stream = torch.cuda.current_stream()
+    graphed = Graphed("It", lambda x: x + x.item(), graphs.recorder_for(torch.device("cuda:0")))
+    with pytest.warns(UserWarning, match="It runs without a CUDA graph"):
+        assert [graphed(torch.tensor(float(x), device="cuda:0")).item() for x in range(5)] == [0, 2, 4, 6, 8]
+    assert torch.cuda.current_stream() == stream

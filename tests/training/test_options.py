@@ -77,11 +77,15 @@ def test_value_clipping_takes_the_larger_error():
 
 def test_target_kl_stops_one_run_and_its_state_but_not_its_neighbour():
     limits = {"strict": 1e-4, "lax": 10}
-    arms = {name: {"gradient": "autoclip", "train": {"target_kl": limit}} for name, limit in limits.items()}
+    arms = {
+        name: {"gradient": ["autoclip", f"{PLUGINS}:CountsInPlace"], "train": {"target_kl": limit}}
+        for name, limit in limits.items()
+    }
     agent, rollout, noise = first_rollout(arms, algo="ppo", lr=3e-3)
     strict, lax = named(update(agent, rollout, noise.for_minibatches()))["optimizer_steps"].tolist()
     assert 1 <= strict < lax == 16
-    assert [agent.tensors_of(run)["gradient.autoclip.count"] for run in (0, 1)] == [strict, lax]
+    for name in ("autoclip", "CountsInPlace"):
+        assert [agent.tensors_of(run)[f"gradient.{name}.count"] for run in (0, 1)] == [strict, lax]
     assert agent.optimizer.state["decayed"][:, 0].tolist() == pytest.approx([0.9**strict, 0.9**lax])
 
 
@@ -108,7 +112,7 @@ def test_each_part_has_its_own_learning_rate(shared):
     plain, _, _ = first_rollout(optimizer="sgd", shared=shared, lr=0.1)
     start = {name: value.clone() for name, value in plain.named_parameters.items()}
     for agent in (split, plain):
-        update(agent, rollout, None)
+        assert named(update(agent, rollout, None))["lr"].item() == pytest.approx(0.3 if agent is split else 0.1)
     for name, before in start.items():
         factor = {"shared": 1, "actor": 3, "critic": 0}[name.partition(".")[0]]
         step = plain.named_parameters[name] - before

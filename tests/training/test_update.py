@@ -50,8 +50,9 @@ def test_return_site_changes_the_target_and_decodes_the_next_values():
     torch.testing.assert_close(later["returns"][1].flatten() - second.advantages[1], decoded.flatten())
 
 
-def test_rescale_head_keeps_the_values_and_advantage_scale_divides():
-    agent, rollout, _ = twins({"return": f"{PLUGINS}:Doubling"})
+@pytest.mark.parametrize("name", ["Doubling", "DoublingInPlace"])
+def test_rescale_head_keeps_the_values_and_advantage_scale_divides(name):
+    agent, rollout, _ = twins({"return": f"{PLUGINS}:{name}"})
     batch, _, _ = prepare(agent, rollout)
     values = agent.network.values(agent.weights, batch.observations)
     torch.testing.assert_close(2 * values[1], values[0])
@@ -87,6 +88,12 @@ def test_gradient_site_sees_every_step_and_the_parameters():
     large = before.abs() > 0.01
     assert (agent.parameters[1].abs() < before.abs())[large].all()
     assert agent.parameters[1][before == 0].eq(0).all()
+
+
+def test_a_subclass_of_a_built_in_still_gets_parameter_names():
+    agent, rollout, _ = twins({"gradient": f"{PLUGINS}:FreezesTheCritic"})
+    update(agent, rollout, None)
+    assert agent.named_parameters["critic.head.bias"].ne(0).flatten().tolist() == [True, False]
 
 
 def test_the_learner_sees_the_inputs_that_the_policy_acted_on():
