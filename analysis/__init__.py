@@ -1,6 +1,32 @@
-"""From a results folder to scores, comparisons, figures and a page."""
+"""From results, ours or another tool's, to scores, comparisons, an audit, figures, tables and a page."""
 
-from analysis.api import comparisons, load, report, summary
-from analysis.errors import InputError
+from analysis.api import (
+    aggregates,
+    audit,
+    compare,
+    comparisons,
+    factorial,
+    load,
+    pack,
+    report,
+    run_scores,
+    sensitivity,
+    summary,
+)
+from analysis.errors import InputError, InputWarning
 
-__all__ = ["InputError", "comparisons", "load", "report", "summary"]
+__all__ = [
+    "InputError",
+    "InputWarning",
+    "aggregates",
+    "audit",
+    "compare",
+    "comparisons",
+    "factorial",
+    "load",
+    "pack",
+    "report",
+    "run_scores",
+    "sensitivity",
+    "summary",
+]

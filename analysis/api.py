@@ -1,43 +1,103 @@
-"""The analysis as Python calls. Each takes a results folder, and bad input raises `InputError`."""
+"""The analysis as Python calls.
 
+A source is a results folder, a packed copy or another tool's logs, or a list of these. The `options` are those of
+`ablate report`. Bad input raises `InputError`, and a choice made in reading a log gives an `InputWarning`.
+"""
+
+import warnings
 from pathlib import Path
+from typing import Unpack
 
 import pandas as pd
 
-from analysis import tables
-from analysis.reader import read_results
-from analysis.reporting import choose_baseline, write_report
-from analysis.scores import score_all
+from analysis import auditing
+from analysis.errors import InputWarning
+from analysis.evidence import Evidence, Options, Source, as_paths, gather, require_runs
+from analysis.packing import write_pack
+from analysis.pairs import compare_pair
+from analysis.scores import per_run
 
 _EPISODES = ["env", "algo", "arm", "point", "seed", "status", "step", "return", "length"]
 
 
-def load(source: str | Path) -> pd.DataFrame:
+def load(source: Source, **options: Unpack[Options]) -> pd.DataFrame:
     """A row for each episode of each done or diverged run."""
     frames = [
-        run.episodes().assign(
-            **run.family._asdict(),
-            arm=run.arm,
-            seed=run.seed,
-            status="done" if run.diverged_at is None else "diverged",
+        pd.DataFrame(run.episodes()).assign(
+            **run.family._asdict(), arm=run.arm, seed=run.seed, status="diverged" if run.diverged else "done"
         )
-        for run in read_results(Path(source)).runs
+        for run in _read(source, None, options).results.runs
     ]
     return pd.concat(frames, ignore_index=True)[_EPISODES] if frames else pd.DataFrame(columns=_EPISODES)
 
 
-def summary(source: str | Path) -> pd.DataFrame:
+def run_scores(source: Source, **options: Unpack[Options]) -> pd.DataFrame:
+    """The rows of scores.csv: each run's scores, as the statistics take them."""
+    return per_run(_read(source, None, options).trained)
+
+
+def summary(source: Source, **options: Unpack[Options]) -> pd.DataFrame:
     """The rows of summary.csv: each arm's scores, with 95% intervals."""
-    results = read_results(Path(source))
-    return tables.summary(results, score_all(results))
+    return _read(source, None, options).summary
 
 
-def comparisons(source: str | Path, *, baseline: str | None = None) -> pd.DataFrame:
+def comparisons(source: Source, *, baseline: str | None = None, **options: Unpack[Options]) -> pd.DataFrame:
     """The rows of comparisons.csv: each arm against the baseline."""
-    results = read_results(Path(source))
-    return tables.comparisons(score_all(results), choose_baseline(results, baseline))
+    return _read(source, baseline, options).comparisons
 
 
-def report(source: str | Path, *, out: str | Path | None = None, baseline: str | None = None) -> pd.DataFrame:
+def compare(source: Source, arm: str, baseline: str, **options: Unpack[Options]) -> pd.DataFrame:
+    """The same columns for one pair, with no correction for the other arms."""
+    return compare_pair(_read(source, None, options), arm, baseline).comparisons
+
+
+def aggregates(source: Source, *, baseline: str | None = None, **options: Unpack[Options]) -> pd.DataFrame:
+    """The rows of aggregates.csv: each arm's IQM, optimality gap and probability of improvement across environments."""
+    evidence = _read(source, baseline, options)
+    for note in evidence.left_out:
+        warnings.warn(note, InputWarning, stacklevel=2)
+    return evidence.aggregates
+
+
+def sensitivity(source: Source, **options: Unpack[Options]) -> pd.DataFrame:
+    """The rows of sensitivity.csv: how much each arm depends on the swept setting."""
+    return _read(source, None, options).sensitivity
+
+
+def factorial(source: Source, **options: Unpack[Options]) -> pd.DataFrame:
+    """The rows of factorial.csv: a factorial design's main effects and two-way interactions."""
+    return _read(source, None, options).factorial
+
+
+def audit(source: Source, *, baseline: str | None = None, **options: Unpack[Options]) -> pd.DataFrame:
+    """The rows of audit.csv: what is wrong with the experiment."""
+    return auditing.frame(_read(source, baseline, options).findings)
+
+
+def report(
+    source: Source,
+    *,
+    out: str | Path | None = None,
+    baseline: str | None = None,
+    figures: str = "auto",
+    **options: Unpack[Options],
+) -> pd.DataFrame:
     """Write the figures, tables and index.html to `out`, by default `source`/report. Returns the summary."""
-    return write_report(Path(source), None if out is None else Path(out), baseline).summary
+    from analysis.reporting import write_report  # only this call needs matplotlib
+
+    evidence = require_runs(_read(source, baseline, options), source)
+    write_report(evidence, as_paths(source), None if out is None else Path(out), figures)
+    return evidence.summary
+
+
+def pack(source: Source, *, out: str | Path, **options: Unpack[Options]) -> pd.DataFrame:
+    """Write a small copy to `out`, from which `report` gives the same tables. Returns each run's scores."""
+    evidence = require_runs(_read(source, None, options), source)
+    return write_pack(evidence.results, evidence.trained, Path(out))
+
+
+def _read(source: Source, baseline: str | None, options: Options) -> Evidence:
+    evidence = gather(source, baseline, **options)
+    for note in evidence.results.notes:
+        warnings.warn(note, InputWarning, stacklevel=3)
+    return evidence

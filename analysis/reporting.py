@@ -1,84 +1,133 @@
 """Writing a report's folder."""
 
 import base64
-import difflib
-import hashlib
-import re
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import jinja2
-import pandas as pd
 
-from analysis import figures, tables, wording
-from analysis.errors import InputError
-from analysis.reader import read_results
-from analysis.results import Family, Results
-from analysis.scores import score_all
+from analysis import auditing, exhibits, markup, methods, outline, phrases, scores, wording
+from analysis.errors import InputError, unknown, writing_to
+from analysis.evidence import Evidence
+from analysis.figures import style
+from analysis.markup import Table
+from analysis.outline import Chapter, Picture
+
+FIGURES = ("auto", "all", "none")
+_MOST_FIGURES = 120
+_OPTIONAL = ("arm", "diagnostics", "evaluation", "interactions", "progress", "factorial", "effects", "seeds")
+_RECORD = ".files.json"
 
 
 @dataclass(frozen=True)
 class Report:
     page: Path
-    summary: pd.DataFrame
-    sections: list[wording.Section]
+    chapters: list[Chapter]
     notes: list[str]
 
 
-def choose_baseline(results: Results, baseline: str | None) -> str:
-    if baseline is None or baseline in results.arms:
-        return baseline or results.baseline
-    nearest = difflib.get_close_matches(baseline, results.arms, n=1)
-    mend = f"did you mean {nearest[0]!r}?" if nearest else f"choose from {', '.join(results.arms)}"
-    raise InputError(f"unknown baseline {baseline!r}; {mend}")
+def default_folder(sources: Sequence[Path]) -> Path:
+    if len(sources) > 1:
+        return Path("report")
+    return sources[0] / "report" if sources[0].is_dir() else sources[0].with_name(f"{sources[0].stem}-report")
 
 
-def write_report(source: Path, out: Path | None = None, baseline: str | None = None) -> Report:
-    results = read_results(source)
-    baseline = choose_baseline(results, baseline)
-    if not results.runs:
-        raise InputError(f"{source} has no finished run yet; see `ablate status {source}`")
-    families = score_all(results)
-    summary, comparisons = tables.summary(results, families), tables.comparisons(families, baseline)
-    sections = [wording.section(family, summary, comparisons, baseline) for family in families]
-    notes = wording.notes(results, families, baseline)
+def write_report(evidence: Evidence, sources: Sequence[Path], out: Path | None = None, figures: str = "auto") -> Report:
+    if figures not in FIGURES:
+        raise InputError(f"--figures: {unknown('choice', figures, FIGURES)}")
+    out = default_folder(sources) if out is None else out
+    chapters = outline.chapters(evidence)
+    pictures, skipped = _chosen([picture for chapter in chapters for picture in chapter.pictures], figures)
+    appendix = {"hyperparameters": methods.hyperparameters(evidence), "arms": methods.arms(evidence)}
+    appendix["scales"] = exhibits.scales(evidence) if evidence.pools else None
+    tables = {name: table for name, table in appendix.items() if table}
+    paragraph, notes = methods.paragraph(evidence), evidence.notes + skipped
+    texts = _frames(evidence) | _tables(chapters, tables, paragraph)
+    names = [*texts, *(f"figures/{picture.name}.{suffix}" for picture in pictures for suffix in ("pdf", "png"))]
+    _require_own(out, names, sources)
 
-    out = source / "report" if out is None else out
-    try:
-        out.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"cannot write to {out}: {error.strerror}; choose another --out") from None
-    styles, pictures = figures.arm_styles(results.arms, baseline), {}
-    with figures.paper_style():
-        for (family, arms), stem in zip(families.items(), _file_stems(list(families)), strict=True):
-            drawn = {
-                "returns": figures.returns_figure(family, arms, styles, results.random.get(family.env)),
-                "losses": figures.losses_figure(family, arms, styles),
-            }
-            saved = {kind: figures.save(figure, out / "figures" / f"{kind}-{stem}") for kind, figure in drawn.items()}
-            pictures[family] = {kind: base64.b64encode(path.read_bytes()).decode() for kind, path in saved.items()}
+    with writing_to(out):
+        _forget_stale(out, names)
+        for name, text in texts.items():
+            (out / name).parent.mkdir(exist_ok=True)
+            (out / name).write_text(text, encoding="utf-8", newline="")
+        with style.paper_style():
+            (out / "figures").mkdir(exist_ok=True)
+            drawn = {each.name: style.save(each.draw(), out / "figures" / each.name) for each in pictures}
+        templates = jinja2.Environment(loader=jinja2.PackageLoader("analysis", "."), autoescape=True, trim_blocks=True)
+        templates.globals |= {"embedded": _embedded, "wording": wording}
+        page = templates.get_template("page.html").stream(
+            evidence=evidence, chapters=chapters, notes=notes, drawn=drawn, appendix=tables, methods=paragraph
+        )
+        page.dump(str(out / "index.html"), encoding="utf-8")
+    return Report(out / "index.html", chapters, notes)
 
-    for name, table in {"summary.csv": summary, "comparisons.csv": comparisons}.items():
-        table.to_csv(out / name, index=False, float_format="%.10g", lineterminator="\n")
-    templates = jinja2.Environment(loader=jinja2.PackageLoader("analysis", "."), autoescape=True, trim_blocks=True)
-    page = templates.get_template("page.html").render(
-        name=results.name,
-        baseline=baseline,
-        headers=wording.HEADERS,
-        sections=sections,
-        notes=notes,
-        pictures=pictures,
+
+def _chosen(pictures: list[Picture], figures: str) -> tuple[list[Picture], list[str]]:
+    """Drawing is most of a report's time, so a large study gets the detailed kinds only if it asks."""
+    if figures != "auto":
+        return pictures if figures == "all" else [], []
+    kept, dropped = pictures, []
+    for kind in _OPTIONAL:
+        if len(kept) > _MOST_FIGURES and any(picture.kind == kind for picture in kept):
+            kept = [picture for picture in kept if picture.kind != kind]
+            dropped.append(f"{kind}-*")
+    note = (
+        f"Not drawn, to save time: {len(pictures) - len(kept)} figures ({phrases.listing(dropped)}); give --figures all"
     )
-    (out / "index.html").write_text(page, encoding="utf-8")
-    return Report(out / "index.html", summary, sections, notes)
+    return kept, [note] if dropped else []
 
 
-def _file_stems(families: Sequence[Family]) -> list[str]:
-    """Safe in any file system and in LaTeX. Those that would collide get a hash."""
-    stems = [re.sub(r"[^A-Za-z0-9=-]+", "_", "-".join(filter(None, family)))[:120] for family in families]
-    folded = [stem.casefold() for stem in stems]
-    return [
-        stem if folded.count(stem.casefold()) == 1 else f"{stem}-{hashlib.sha256(str(family).encode()).hexdigest()[:8]}"
-        for stem, family in zip(stems, families, strict=True)
-    ]
+def _frames(evidence: Evidence) -> dict[str, str]:
+    always = {
+        "summary": evidence.summary,
+        "comparisons": evidence.comparisons,
+        "audit": auditing.frame(evidence.findings),
+        "scores": scores.per_run(evidence.trained),
+    }
+    optional = {name: getattr(evidence, name) for name in ("aggregates", "profiles", "sensitivity", "factorial")}
+    frames = always | {name: frame for name, frame in optional.items() if len(frame)}
+    return {f"{name}.csv": markup.csv_text(frame) for name, frame in frames.items()}
+
+
+def _tables(chapters: Sequence[Chapter], appendix: dict[str, Table], paragraph: str) -> dict[str, str]:
+    tables = {f"{kind}-{chapter.stem}": table for chapter in chapters for kind, table in chapter.tables.items()}
+    formats = {"tex": markup.latex, "md": markup.markdown, "csv": markup.table_csv}
+    return {
+        **{
+            f"tables/{name}.{end}": form(table)
+            for name, table in (tables | appendix).items()
+            for end, form in formats.items()
+        },
+        "tables/methods.tex": markup.latex_text(paragraph) + "\n",
+        "tables/methods.md": markup.markdown_text(paragraph) + "\n",
+    }
+
+
+def _require_own(out: Path, names: Sequence[str], sources: Sequence[Path]) -> None:
+    """A report has files called scores.csv and summary.csv, and so may a source."""
+    for source in sources:
+        if source.resolve() == out.resolve() and not (source / "study.json").is_file():
+            raise InputError(f"a report in {out} would lie among its own logs; choose another --out")
+        if source.resolve() in {(out / name).resolve() for name in names if Path(name).name == source.name}:
+            raise InputError(f"a report in {out} would overwrite {source}; choose another --out")
+
+
+def _forget_stale(out: Path, names: Sequence[str]) -> None:
+    """Remove what an earlier report wrote and this one will not, lest an old figure reach the paper. Nothing else."""
+    try:
+        earlier = set(json.loads((out / _RECORD).read_bytes()))
+    except (OSError, ValueError, TypeError):
+        earlier = set()
+    for path in [*out.glob("*.csv"), *out.glob("figures/*"), *out.glob("tables/*")]:
+        if (name := path.relative_to(out).as_posix()) in earlier and name not in names:
+            path.unlink()
+    (out / _RECORD).write_text(json.dumps(names, indent=0), encoding="utf-8", newline="")
+
+
+def _embedded(png: Path) -> tuple[str, int]:
+    """The picture as base64, and the width in CSS pixels at which its text is as large as the page's small print."""
+    data = png.read_bytes()
+    return base64.b64encode(data).decode(), int.from_bytes(data[16:20]) * 108 // style.DPI

@@ -1,10 +1,14 @@
-"""The runs of a study, as the rest of the package sees them."""
+"""The runs of a study, as the rest of the package sees them, whichever tool wrote them."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
-import pandas as pd
+from analysis.digest import Columns, Digest
+
+Seed = int | str  # other tools may name a run instead of numbering it
+TUNED = "tuned"  # the sweep point at which each arm has its own best value
+STEPS = "steps"
 
 
 class Family(NamedTuple):
@@ -18,24 +22,36 @@ class Family(NamedTuple):
         return ", ".join(filter(None, [self.env, self.algo.upper(), self.point]))
 
 
+class Random(NamedTuple):
+    """A random policy's score."""
+
+    mean: float
+    error: float = 0.0  # its standard error
+
+
 @dataclass(frozen=True)
 class Run:
     family: Family
     arm: str
-    seed: int
+    seed: Seed
     budget: int
-    train: Mapping[str, object]  # its training settings
-    diverged_at: int | None  # the step
+    steps: int  # those that it took
+    diverged: bool  # at its last step
+    manifest: Mapping[str, Any]  # run.json; empty for another tool's run
     # Read on demand, so that a large study is never in memory at once.
-    episodes: Callable[[], pd.DataFrame]  # step, return, length
-    updates: Callable[[], pd.DataFrame]  # step, then the losses and other statistics
+    episodes: Callable[[], Columns]  # step, return, length
+    digest: Callable[[int], Digest]  # of the steps up to a budget
+
+    @property
+    def settings(self) -> Mapping[str, Any]:
+        settings: Mapping[str, Any] = self.manifest.get("settings", {})
+        return settings
 
 
-@dataclass(frozen=True)
-class Unfinished:
+class Unfinished(NamedTuple):
     family: Family
     arm: str
-    seed: int
+    seed: Seed
     status: str
 
 
@@ -46,4 +62,18 @@ class Results:
     arms: Sequence[str]  # in the order in which to show them
     runs: Sequence[Run]  # done or diverged
     unfinished: Sequence[Unfinished]
-    random: dict[str, float]  # the random policy's score, by environment
+    random: Mapping[str, Random] = field(default_factory=dict)  # by environment
+    labels: Mapping[str, str] = field(default_factory=dict)  # by arm
+    factors: Mapping[str, Sequence[str]] = field(default_factory=dict)  # by arm of a factorial design: those on
+    units: Mapping[str, str] = field(default_factory=dict)  # by environment, where a log counts other than steps
+    notes: Sequence[str] = ()  # the choices made in reading
+
+    def label(self, arm: str) -> str:
+        return self.labels.get(arm, arm)
+
+    def unit(self, env: str) -> str:
+        return self.units.get(env, STEPS)
+
+
+def seed_order(seed: Seed) -> tuple[bool, Seed]:
+    return isinstance(seed, str), seed

@@ -1,97 +1,105 @@
-"""From each run's episodes and updates to its scores and curves. The run is the unit of every statistic."""
+"""Each run's scores, with the rule for those that diverged. The run is the unit of every statistic."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
-from analysis.errors import InputError
-from analysis.results import Family, Results, Run
+from analysis.digest import BINS, Digest, bin_of
+from analysis.results import Family, Results, Run, Seed, seed_order
 
-BINS = 50
-METRICS = ("final", "auc")
-LOSSES = ("loss", "policy_loss", "value_loss")
+METRICS = {"final": "final return", "auc": "mean over training", "evaluation": "evaluation return"}
 
 
 @dataclass(frozen=True)
 class Scored:
-    """A run's scores, which are NaN if no episode ended."""
+    """A run's scores as the statistics take them. They are its digest's, unless it diverged."""
 
     run: Run
-    final: float  # the mean return in the budget's last tenth
-    returns: np.ndarray  # the mean return in each of `BINS` equal parts of the budget
+    budget: int  # its family's
+    digest: Digest
+    final: float
+    evaluation: float
+    returns: np.ndarray
 
     @property
     def auc(self) -> float:
         return float(self.returns.mean())
+
+    @property
+    def diverged(self) -> bool:
+        """A run that outlived the smallest budget in its family has done all that the others did."""
+        return self.run.diverged and not self.budget < min(self.run.steps, self.run.budget)
 
 
 Arms = dict[str, list[Scored]]
 
 
 def score_all(results: Results) -> dict[Family, Arms]:
-    members: dict[Family, list[Run]] = {}
+    """Every run of a family is scored at the smallest budget in it."""
+    runs_of: dict[Family, list[Run]] = {}
     for run in results.runs:
-        members.setdefault(run.family, []).append(run)
-    families: dict[Family, Arms] = {family: {} for family in members}
-    for family, runs in members.items():
-        if len(budgets := {run.budget for run in runs}) > 1:
-            raise InputError(f"{family} mixes runs of {min(budgets):,} and {max(budgets):,} steps; keep them apart")
-        for each in _charge_divergence([_score(run) for run in runs], results.random.get(family.env, np.nan)):
-            families[family].setdefault(each.run.arm, []).append(each)
+        runs_of.setdefault(run.family, []).append(run)
+    place = {arm: index for index, arm in enumerate(results.arms)}
+    families: dict[Family, Arms] = {}
+    for family, runs in runs_of.items():
+        budget, arms = min(run.budget for run in runs), families.setdefault(family, {})
+        for run in sorted(runs, key=lambda run: (place[run.arm], seed_order(run.seed))):
+            digest = run.digest(budget)
+            scored = Scored(run, budget, digest, digest.final, digest.evaluation, digest.returns)
+            arms.setdefault(run.arm, []).append(scored)
+        _charge_divergence(arms, results.random[family.env].mean if family.env in results.random else math.nan)
     return families
 
 
-def _score(run: Run) -> Scored:
-    episodes = run.episodes()
-    steps, returns = episodes["step"].to_numpy(), episodes["return"].to_numpy()
-    usable = np.isfinite(returns)
-    if run.diverged_at is None and not usable.all():
-        raise InputError(f"{run.family}, arm {run.arm}, seed {run.seed}: episodes.csv lacks a return")
-    steps, returns = steps[usable], returns[usable]
-
-    late = returns[steps * 10 > run.budget * 9]
-    final = late.mean() if late.size else returns[-1] if returns.size else np.nan
-    # A part in which no episode ended takes the latest value, or else the first.
-    return Scored(run, float(final), pd.Series(_binned(steps, returns, run.budget)).ffill().bfill().to_numpy())
-
-
-def _charge_divergence(family: list[Scored], random: float) -> Iterator[Scored]:
+def _charge_divergence(arms: Arms, random: float) -> None:
     """From the step at which it diverged, a run counts as the worst of the random policy and the done runs.
 
     Leaving it out would flatter its arm, and so would the random policy alone where training does harm.
     """
-    done = [each for each in family if each.run.diverged_at is None]
-    worst_final = np.fmin.reduce([random, *(each.final for each in done)])
+    done = [each for each in members(arms) if not each.diverged]
+    worst_final = float(np.fmin.reduce([random, *(each.final for each in done)]))
+    worst_evaluation = float(np.fmin.reduce([random, *(each.evaluation for each in done)]))
     worst_curve = np.fmin.reduce([np.full(BINS, random), *(each.returns for each in done)])
-    for each in family:
-        if each.run.diverged_at is None or np.isnan(worst_final):
-            yield each
-        else:
-            lost = (np.arange(BINS) >= _bin_of(each.run.diverged_at, each.run.budget)) | np.isnan(each.returns)
-            yield Scored(each.run, float(worst_final), np.where(lost, worst_curve, each.returns))
+    for runs in arms.values() if not math.isnan(worst_final) else ():
+        # An arm that was not evaluated must not get an evaluation score from its diverged runs alone.
+        peers = [each for each in runs if not each.diverged] or done
+        evaluation = worst_evaluation if by_seed(peers, "evaluation") else math.nan
+        for index, each in enumerate(runs):
+            if each.diverged:
+                lost = (np.arange(BINS) >= bin_of(each.run.steps, each.budget)) | np.isnan(each.returns)
+                returns = np.where(lost, worst_curve, each.returns)
+                runs[index] = replace(each, final=worst_final, evaluation=evaluation, returns=returns)
 
 
-def loss_curves(run: Run) -> np.ndarray:
-    """`[LOSSES, BINS]`, NaN after the run diverged."""
-    updates = run.updates().reindex(columns=["step", *LOSSES])
-    steps = updates["step"].to_numpy()
-    # A row is the mean since the row before, so it also stands for any empty part before it.
-    curves = pd.DataFrame({name: _binned(steps, updates[name].to_numpy(float), run.budget) for name in LOSSES})
-    return np.asarray(curves.bfill().T)
+def members(arms: Arms) -> Iterator[Scored]:
+    return (each for runs in arms.values() for each in runs)
 
 
-def bin_ends(budget: int) -> np.ndarray:
-    return np.arange(1, BINS + 1) * budget / BINS
+def by_seed(runs: Sequence[Scored], metric: str = "final") -> dict[Seed, float]:
+    """The scores of the runs that have one."""
+    return {each.run.seed: score for each in runs if not math.isnan(score := getattr(each, metric))}
 
 
-def _bin_of(steps: np.ndarray | int, budget: int) -> np.ndarray:
-    # The last step of all the environments together may pass the budget by a few.
-    return np.asarray(np.clip((steps * BINS - 1) // budget, 0, BINS - 1))
+def values(runs: Sequence[Scored], metric: str = "final") -> np.ndarray:
+    return np.array(list(by_seed(runs, metric).values()))
 
 
-def _binned(steps: np.ndarray, values: np.ndarray, budget: int) -> np.ndarray:
-    bins = _bin_of(steps, budget)
-    counts = np.bincount(bins, minlength=BINS)
-    return np.asarray(np.bincount(bins, values, BINS) / np.where(counts, counts, np.nan))
+def metrics_of(arms: Arms) -> list[str]:
+    evaluated = any(by_seed(runs, "evaluation") for runs in arms.values())
+    return [metric for metric in METRICS if evaluated or metric != "evaluation"]
+
+
+def per_run(families: Mapping[Family, Arms]) -> pd.DataFrame:
+    """The rows of scores.csv."""
+    rows = [
+        (
+            *(family.env, family.algo, each.run.arm, family.point, each.run.seed),
+            *("diverged" if each.diverged else "done", each.budget, each.final, each.auc, each.evaluation),
+        )
+        for family, arms in families.items()
+        for each in members(arms)
+    ]
+    return pd.DataFrame(rows, columns=["env", "algo", "arm", "point", "seed", "status", "budget", *METRICS])

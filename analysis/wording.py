@@ -1,108 +1,100 @@
-"""The findings as text, shared by the page and the terminal."""
+"""The answers and the audit as sentences, shared by the page and the terminal."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from statistics import median
 from typing import Any
 
 import pandas as pd
 
-from analysis.results import Family, Results
-from analysis.scores import Arms
+from analysis import phrases
+from analysis.aggregation import Pool
+from analysis.auditing import Fault, Finding
+from analysis.evidence import Evidence
+from analysis.results import Family
 
-HEADERS = ("arm", "n", "final return [95%]", "difference [95%]", "adjusted p", "verdict")
+Row = Mapping[str, Any]
+_VERDICTS = {"better": "Better than", "worse": "Worse than"}
 
 
 @dataclass(frozen=True)
-class Section:
-    """One family's final returns, each against the baseline's."""
+class Complaint:
+    """Findings of one kind with one remedy."""
 
-    family: Family
-    title: str
-    answer: str
-    rows: Sequence[Sequence[str]]  # under `HEADERS`
-
-
-def section(family: Family, summary: pd.DataFrame, comparisons: pd.DataFrame, baseline: str) -> Section:
-    scores, tests = _final(summary, family), _final(comparisons, family)
-    rows = []
-    for arm, score in scores.items():
-        against = "", "", "baseline" if arm == baseline else ""
-        if test := tests.get(arm):
-            p = "" if math.isnan(test["p_adjusted"]) else f"{test['p_adjusted']:.2g}"
-            against = _interval(test["difference"], test["low"], test["high"], sign="+"), p, test["verdict"]
-        n = f"{score['n']} ({score['diverged']} diverged)" if score["diverged"] else str(score["n"])
-        rows.append((arm, n, _interval(score["mean"], score["low"], score["high"]), *against))
-
-    random = next(iter(scores.values()))["random"]
-    title = str(family) + ("" if math.isnan(random) else f" (random policy: {_interval(random)})")
-    verdicts = [
-        f"{opening} {', '.join(arms)}."
-        for verdict, opening in [
-            ("better", f"Better than {baseline}:"),
-            ("worse", f"Worse than {baseline}:"),
-            ("undecided", "Undecided:"),
-        ]
-        if (arms := [arm for arm, test in tests.items() if test["verdict"] == verdict])
-    ]
-    return Section(family, title, " ".join(verdicts) or "There is nothing to compare yet.", rows)
+    kind: str
+    lines: list[str]
+    remedy: str
 
 
-def notes(results: Results, families: Mapping[Family, Arms], baseline: str) -> list[str]:
-    """Every run that the tables leave out or treat specially, and every arm that changes more than normalizers."""
-    seeds: dict[tuple[Family, str, str], list[int]] = {}
-    for run in results.unfinished:
-        seeds.setdefault((run.family, run.arm, f"Left out, {run.status}"), []).append(run.seed)
-    for family, arms in families.items():
-        for arm, runs in arms.items():
-            for each in runs:
-                if math.isnan(each.final):
-                    seeds.setdefault((family, arm, "Left out, no episode ended"), []).append(each.run.seed)
-                elif each.run.diverged_at is not None:
-                    seeds.setdefault((family, arm, "Diverged, and scored as the worst"), []).append(each.run.seed)
+def by_family(frame: pd.DataFrame) -> dict[Family, list[Row]]:
+    rows: dict[Family, list[Row]] = {}
+    for row in frame.to_dict("records"):
+        rows.setdefault(Family(row.get("env", ""), row["algo"], row.get("point", "")), []).append(row)
+    return rows
 
-    # Arms with the same seeds in the same state share a line.
-    arms_of: dict[tuple[Family, str, str], list[str]] = {}
-    for (family, arm, what), listed in seeds.items():
-        arms_of.setdefault((family, what, _ranges(listed)), []).append(arm)
-    lines = [
-        f"{what}: {family}; arm {', '.join(names)}; seed {span}" for (family, what, span), names in arms_of.items()
-    ]
-    for family, arms in families.items():
-        if baseline not in arms:
-            lines.append(f"No comparisons for {family}: the baseline, {baseline}, has no finished run")
-            continue
-        theirs = arms[baseline][0].run.train
-        for arm, runs in arms.items():
-            ours = runs[0].run.train
-            if changes := [f"{key} = {ours[key]}" for key in ours if ours[key] != theirs.get(key, ours[key])]:
-                lines.append(
-                    f"Trained with other settings than the baseline: {family}; arm {arm}; {', '.join(changes)}"
-                )
+
+def answer(evidence: Evidence, comparisons: Sequence[Row]) -> str:
+    """One family's verdicts on the final return."""
+    label, tests = evidence.results.label, [row for row in comparisons if row["metric"] == "final"]
+    if not tests:
+        return "There is nothing to compare yet."
+    baseline, sentences = label(evidence.baseline), []
+    for verdict, opening in _VERDICTS.items():
+        decided = sorted((row for row in tests if row["verdict"] == verdict), key=lambda row: -abs(row["difference"]))
+        if names := [f"{label(row['arm'])} ({phrases.interval(row['difference'], sign='+')})" for row in decided]:
+            sentences.append(f"{opening} {baseline}: {phrases.listing(names)}.")
+    undecided = [row for row in tests if row["verdict"] == "undecided"]
+    if sentences and undecided:
+        sentences.append(f"Undecided: {phrases.listing(label(row['arm']) for row in undecided)}.")
+    elif undecided:
+        sentences.append(f"No arm is shown to be better or worse than {baseline}.")
+        if needed := [row["seeds_needed"] for row in undecided if pd.notna(row["seeds_needed"])]:
+            sentences.append(f"The clearest difference would take about {min(needed):,} seeds to show, if it is real.")
+    return " ".join(sentences)
+
+
+def pooled_answer(evidence: Evidence, pool: Pool, aggregates: Sequence[Row]) -> str:
+    label = evidence.results.label
+    iqms = {row["arm"]: row for row in aggregates if row["statistic"] == "iqm"}
+    best = max(iqms, key=lambda arm: iqms[arm]["value"])
+    shown = {arm: phrases.interval(row["value"], row["low"], row["high"]) for arm, row in iqms.items()}
+    sentence = f"The highest IQM is that of {label(best)}, {shown[best]}"
+    if best != evidence.baseline and evidence.baseline in pool.finals:
+        sentence += f", against {shown[evidence.baseline]} for {label(evidence.baseline)}"
+    return f"{sentence}."
+
+
+def overall(evidence: Evidence) -> list[str]:
+    """For a study of many families: how often each arm won and lost."""
+    label, lines = evidence.results.label, []
+    tests = evidence.comparisons[evidence.comparisons["metric"] == "final"]
+    tests = tests[[Family(*key) in evidence.trained for key in tests[["env", "algo", "point"]].to_numpy()]]
+    for arm, verdicts in tests.groupby("arm", sort=False)["verdict"] if len(evidence.trained) > 1 else ():
+        counts = [int((verdicts == verdict).sum()) for verdict in ("better", "worse", "undecided")]
+        lines.append(
+            f"{label(arm)} is better than {label(evidence.baseline)} in {counts[0]} of {len(verdicts)} comparisons, "
+            f"worse in {counts[1]} and undecided in {counts[2]}."
+        )
     return lines
 
 
-def _final(table: pd.DataFrame, family: Family) -> dict[str, dict[str, Any]]:
-    chosen = (table[["env", "algo", "point", "metric"]] == [*family, "final"]).all(axis=1)
-    return {row["arm"]: row for row in table[chosen].to_dict("records")}
+def scope(evidence: Evidence) -> str:
+    results = evidence.results
+    seeds = median(len(runs) for arms in evidence.trained.values() for runs in arms.values())
+    envs = phrases.counted(len({family.env for family in evidence.trained}), "environment")
+    arms = phrases.counted(len({run.arm for run in results.runs}), "arm")
+    return f"{phrases.counted(len(results.runs), 'run')}: {arms} in {envs}, typically with n = {seeds:g} seeds."
 
 
-def _interval(mean: float, low: float = math.nan, high: float = math.nan, sign: str = "") -> str:
-    """All three to the same decimal place, with three significant digits in the largest."""
-    if math.isnan(mean):
-        return ""
-    size = max(abs(value) for value in (mean, low, high) if not math.isnan(value))
-    places = max(2 - math.floor(math.log10(size)), 0) if size else 0
-    form = f".{places}f" if places <= 6 and size < 1e9 else ".2e"
-    return f"{mean:{sign}{form}}" + ("" if math.isnan(low) else f" [{low:{form}}, {high:{form}}]")
-
-
-def _ranges(seeds: list[int]) -> str:
-    """[0, 1, 2, 5] as "0-2, 5"."""
-    spans: list[list[int]] = []
-    for seed in sorted(seeds):
-        if spans and spans[-1][1] == seed - 1:
-            spans[-1][1] = seed
-        else:
-            spans.append([seed, seed])
-    return ", ".join(str(first) if first == last else f"{first}-{last}" for first, last in spans)
+def complaints(findings: Sequence[Finding]) -> list[Complaint]:
+    """Families with the same fault in the same arms share a line."""
+    places: dict[tuple[str, Fault], list[Family]] = {}
+    for kind, family, fault in findings:
+        places.setdefault((kind, fault), []).append(family)
+    lines: dict[tuple[str, str], list[str]] = {}
+    for (kind, fault), families in places.items():
+        more = f" and {len(families) - 3} more" if len(families) > 4 else ""
+        where = " / ".join(map(str, families[:3] if more else families)) + more
+        line = f"{fault.what}: {where}; arm {', '.join(fault.arms)}; {fault.particulars}"
+        lines.setdefault((kind, fault.remedy), []).append(line)
+    return [Complaint(kind, texts, remedy) for (kind, remedy), texts in lines.items()]

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from ablation.cli import catalogue, check, evaluate, init, plan, report, run, status
+from ablation.cli import catalogue, check, compare, evaluate, init, pack, plan, report, run, status
 from ablation.errors import InputError
 
 app = typer.Typer(
@@ -19,6 +19,8 @@ app.command("plan")(plan.command)
 app.command("status")(status.command)
 app.command("report")(report.command)
 app.command("evaluate")(evaluate.command)
+app.command("compare")(compare.command)
+app.command("pack")(pack.command)
 app.command("list")(catalogue.command)
 app.command("check")(check.command)
 app.command("init")(init.command)

@@ -10,9 +10,8 @@ import pandas as pd
 import pytest
 
 import analysis
-from analysis import figures
-from analysis.reader import read_results
-from analysis.scores import score_all
+from analysis.evidence import gather
+from analysis.figures import curves, style
 from tests.studies import ROOT, files
 
 SAMPLE = ROOT / "tests" / "data" / "format-1"
@@ -98,8 +97,9 @@ def test_unfinished_runs_are_named_and_never_mixed_in():
 
 def test_the_figure_shows_the_mean_the_interval_and_the_random_policy():
     store({"a": [[(10, 1), (510, 11)], [(11, 3), (511, 13)]]})
-    [(family, arms)] = score_all(read_results(Path("out"))).items()
-    [axes] = figures.returns_figure(family, arms, figures.arm_styles(["a"], "a"), random=2.5).axes
+    evidence = gather("out")
+    [(family, arms)] = evidence.families.items()
+    [axes] = curves.returns(family, arms, style.looks(evidence.results, "a"), "steps", random=2.5).axes
     curve, random = axes.lines
     assert curve.get_ydata().tolist() == [2] * 25 + [12] * 25
     assert list(random.get_ydata()) == [2.5, 2.5]
@@ -112,9 +112,7 @@ def test_names_stay_text_and_the_same_results_give_the_same_files():
     analysis.report("out")
     analysis.report("out", out="again")
     assert files("again") == files("out/report")
-    assert sorted(files("again/figures")) == [
-        f"{a}-Toy-v0-ppo.{b}" for a in ("losses", "returns") for b in ("pdf", "png")
-    ]
+    assert {f"{a}-Toy-v0-ppo.{b}" for a in ("losses", "returns") for b in ("pdf", "png")} < set(files("again/figures"))
     assert "<td>&lt;b&gt;&amp;</td>" in Path("again/index.html").read_text()
 
 
@@ -140,12 +138,10 @@ def test_damaged_files_are_refused(name, content, message):
     assert not Path("out/report").exists()
 
 
-def test_copied_runs_unequal_budgets_and_a_wrong_baseline_are_refused():
-    store({"none": [*flat(1), {"episodes": [], "settings": {"steps": 50}}]})
+def test_copied_runs_and_a_wrong_baseline_are_refused():
+    store({"none": flat(1, 2)})
     with pytest.raises(analysis.InputError, match="did you mean 'none'"):
         analysis.report("out", baseline="non")
-    with pytest.raises(analysis.InputError, match="mixes runs of 50 and 1,000 steps"):
-        analysis.report("out")
     shutil.copytree("out/toy/ppo/0", "out/toy/ppo/copy")
     with pytest.raises(analysis.InputError, match="hold the same run"):
         analysis.report("out")

@@ -1,0 +1,111 @@
+"""What a report holds: its chapters, each with an answer, tables and figures that are yet to be drawn."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+from matplotlib.figure import Figure
+
+from analysis import exhibits, wording
+from analysis.digest import LOSSES
+from analysis.evidence import Evidence
+from analysis.figures import curves, effects, pooled, style
+from analysis.markup import Table, file_stems
+from analysis.results import TUNED, Family
+from analysis.wording import Row
+
+
+@dataclass(frozen=True)
+class Picture:
+    kind: str
+    stem: str
+    description: str
+    draw: Callable[[], Figure]
+
+    @property
+    def name(self) -> str:
+        return f"{self.kind}-{self.stem}"
+
+
+@dataclass
+class Chapter:
+    subject: str
+    stem: str
+    answer: str
+    tables: dict[str, Table]  # by kind, the main one first
+    pictures: list[Picture] = field(default_factory=list)
+
+    @property
+    def main_table(self) -> Table:
+        return next(iter(self.tables.values()))
+
+    def add(self, kind: str, description: str, draw: Callable[..., Figure], *arguments: object, stem: str = "") -> None:
+        self.pictures.append(Picture(kind, stem or self.stem, description, partial(draw, *arguments)))
+
+
+def chapters(evidence: Evidence) -> list[Chapter]:
+    """From the general to the particular: across environments, then each sweep at its best, then each family."""
+    looks = style.looks(evidence.results, evidence.baseline)
+    frames = evidence.summary, evidence.comparisons, evidence.factorial
+    summary, comparisons, factorial = map(wording.by_family, frames)
+    sensitivity = wording.by_family(evidence.sensitivity.assign(point=TUNED))
+    families = sorted(evidence.families, key=lambda family: family not in evidence.sweeps)
+    found = list(_pooled(evidence, looks))
+    for family, stem in zip(families, file_stems(families), strict=True):
+        tests = comparisons.get(family, [])
+        tables = {
+            "comparisons": exhibits.verdicts(evidence, family, summary[family], tests),
+            "scores": exhibits.scores(evidence, family, summary[family]),
+        }
+        if family in sensitivity:
+            tables["sensitivity"] = exhibits.sensitivity(evidence, family, sensitivity[family], summary[family])
+        chapter = Chapter(str(family), stem, wording.answer(evidence, tests), tables)
+        _illustrate(chapter, evidence, family, looks, tests)
+        if rows := [row for row in factorial.get(family, ()) if row["metric"] == "final"]:
+            tables["factorial"] = exhibits.factorial(family, rows)
+            terms = [exhibits.term(row) for row in rows]
+            chapter.add("factorial", "Main effects and interactions", effects.factorial, family, terms, rows)
+            if len(rows) > 1:
+                design, arms = evidence.results.factors, evidence.families[family]
+                chapter.add("interactions", "Each pair of factors", effects.interactions, family, design, arms)
+        found.append(chapter)
+    return found
+
+
+def _pooled(evidence: Evidence, looks: style.Looks) -> Iterator[Chapter]:
+    aggregates, profiles = wording.by_family(evidence.aggregates), wording.by_family(evidence.profiles)
+    pools = sorted(evidence.pools, key=lambda pool: pool.family.point != TUNED)
+    for pool, stem in zip(pools, file_stems([("all", *pool.family) for pool in pools]), strict=True):
+        rows = aggregates[pool.family]
+        tables = {"aggregates": exhibits.aggregates(evidence, pool, rows)}
+        chapter = Chapter(pool.title, stem, wording.pooled_answer(evidence, pool, rows), tables)
+        chapter.add("aggregates", "Aggregates of the scaled final return", pooled.aggregates, pool, rows, looks)
+        chapter.add("profiles", "Performance profiles", pooled.profiles, pool, profiles[pool.family], looks)
+        chapter.add("progress", "The IQM over training", pooled.progress, pool, looks)
+        yield chapter
+
+
+def _illustrate(chapter: Chapter, evidence: Evidence, family: Family, looks: style.Looks, tests: Sequence[Row]) -> None:
+    results, arms = evidence.results, evidence.families[family]
+    random = results.random[family.env].mean if family.env in results.random else None
+    over_time = family, arms, looks, results.unit(family.env)
+    if family in evidence.sweeps:
+        sweep = evidence.sweeps[family]
+        chapter.add("sweep", "Final return at each value", effects.sweep, family, sweep, looks, random)
+    elif results.unit(family.env) != "final scores":
+        chapter.add("returns", "Return over training", curves.returns, *over_time, random)
+    if tests:
+        chapter.add("effects", "Differences from the baseline", effects.forest, family, tests, looks)
+    chapter.add("seeds", "Every seed's final return", effects.seeds, family, arms, looks, random)
+    if family in evidence.sweeps:
+        return
+    if curves.has(arms, ["evaluation"]):
+        chapter.add("evaluation", "Evaluation return over training", curves.returns, *over_time, random, "evaluation")
+    if with_losses := curves.has(arms, LOSSES) or any(runs[0].run.manifest for runs in arms.values()):
+        chapter.add("losses", "Losses over training", curves.losses, *over_time)
+    if curves.has(arms, ["grad_norm", "entropy", ".scale", ".clipped"]):
+        chapter.add("diagnostics", "Gradient norms, entropy, scales and clip rates", curves.diagnostics, *over_time)
+    for (arm, runs), stem in zip(arms.items(), file_stems([[arm] for arm in arms]), strict=True) if with_losses else ():
+        arguments = family, runs, looks[arm], results.unit(family.env), random
+        description = f"Return and losses of {results.label(arm)}"
+        chapter.add("arm", description, curves.one_arm, *arguments, stem=f"{chapter.stem}+{stem[-100:]}")

@@ -1,0 +1,144 @@
+"""A delimited text file as people save it: any separator, encoding and line end, with titles and blank rows."""
+
+import codecs
+import csv
+import io
+import itertools
+import re
+import sys
+from array import array
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from analysis.errors import InputError
+
+LARGEST_FILE = 100 * 2**20
+SUFFIXES = (".csv", ".tsv", ".txt")
+_SEPARATORS = ",;\t|"
+_LONGEST_PREAMBLE = 60  # lines
+_LINE_END = re.compile(r"\r\n|\r|\n")
+_BOMS = {codecs.BOM_UTF8: "utf-8-sig", codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16"}
+
+
+@dataclass(frozen=True)
+class Sheet:
+    path: Path
+    separator: str
+    preamble: str  # the lines above the header
+    header: Sequence[str]
+    cells: np.ndarray  # `[rows, columns]` of text
+    lines: np.ndarray  # each row's line in the file
+    open_ended: bool  # the last row has no line end
+
+    def error(self, row: int, problem: str) -> InputError:
+        return InputError(f"{self.path}, line {self.lines[row]}: {problem}")
+
+
+@dataclass(frozen=True)
+class Text:
+    path: Path
+    content: str
+
+    def head(self) -> list[str]:
+        return _LINE_END.split(self.content, _LONGEST_PREAMBLE)[:_LONGEST_PREAMBLE]
+
+    def find_header(self, rate: Callable[[Sequence[str]], int]) -> tuple[int, str] | None:
+        """The line and separator whose cells `rate` likes best, if it gives any more than 0."""
+        best, found = 0, None
+        for (index, line), separator in itertools.product(enumerate(self.head()), _SEPARATORS):
+            if (rating := rate(split(line, separator))) > best:
+                best, found = rating, (index, separator)
+        return found
+
+    def sheet(self, start: int, separator: str, header: Sequence[str] | None = None, ragged: bool = False) -> Sheet:
+        """The table whose header is line `start`, from 0; or, if `header` is given, whose first row is.
+
+        Only the rows of a `ragged` table may end early, and even there not the last without a line end.
+        """
+        stream = io.StringIO(self.content, newline="")
+        preamble = "".join(itertools.islice(stream, start))
+        rows = csv.reader(stream, delimiter=separator, skipinitialspace=True)
+        cells: list[str] = []
+        lines, ended = array("q"), self.content.rstrip(" \t").endswith(("\n", "\r"))
+        try:
+            header = _trimmed(next(rows)) if header is None else list(header)
+            width, short = len(header), False
+            for row in rows:
+                if not "".join(row).strip(" \t\xa0,;") or row == header:
+                    continue
+                if short := len(row) < width or row[0].startswith("#"):
+                    if row[0].startswith("#") and len(_trimmed(row)) < max(width, 2):
+                        continue  # a comment
+                    if len(row) < width and not ragged:
+                        raise csv.Error(f"the row is cut off: it has {len(row)} of the header's {width} values")
+                    row += [""] * (width - len(row))
+                if len(row) > width and len(_trimmed(row)) > width:
+                    mend = "; if commas are decimal marks here, save the file with semicolons" * (separator == ",")
+                    raise csv.Error(f"the row has {len(row)} values, but the header has {width}{mend}")
+                cells.extend(map(sys.intern, row[:width]))  # most cells repeat
+                lines.append(start + rows.line_num)
+            open_ended = not ended and bool(lines) and lines[-1] == start + rows.line_num
+            if open_ended and short and ragged:
+                raise csv.Error("the row is cut off: it lacks values and a line end")
+        except csv.Error as error:
+            raise InputError(f"{self.path}, line {start + rows.line_num}: {error}") from None
+        if not lines:
+            raise InputError(f"{self.path}, line {start + 1}: the file has a header but no rows")
+        table = np.array(cells, object).reshape(-1, width)
+        return Sheet(self.path, separator, preamble, header, table, np.array(lines), open_ended)
+
+
+def read_text(path: Path) -> Text:
+    data = read_bytes(path)
+    if data.startswith((b"PK\x03\x04", b"\x1f\x8b", b"\xd0\xcf\x11\xe0")):
+        raise InputError(f"{path} is a workbook or an archive; save or unpack it as CSV")
+    encoding = next((name for mark, name in _BOMS.items() if data.startswith(mark)), "utf-8")
+    try:
+        content = data.decode(encoding)
+    except UnicodeDecodeError:
+        if encoding != "utf-8":
+            raise InputError(f"{path} is cut off or damaged: it is not the {encoding} that it starts as") from None
+        content = data.decode("cp1252", "replace")  # what Excel writes on Windows
+    if "\0" in content:
+        line = content.count("\n", 0, content.index("\0")) + 1
+        raise InputError(f"{path}, line {line}: a NUL byte; the file is damaged, or is not text")
+    if not content.strip():
+        raise InputError(f"{path}, line 1: the file is empty")
+    return Text(path, content)
+
+
+def read_bytes(path: Path) -> bytes:
+    require_size(path)
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}") from None
+
+
+def require_size(path: Path, limit: int = LARGEST_FILE) -> int:
+    if not path.is_file():
+        raise InputError(f"{path} is not a file")
+    if (size := path.stat().st_size) > limit:
+        raise InputError(
+            f"{path} has {size / 2**20:,.0f} MB, above the limit of {limit // 2**20:,} MB a file; "
+            "split it by run, or keep fewer rows"
+        )
+    return size
+
+
+def split(line: str, separator: str) -> list[str]:
+    try:
+        return _trimmed(next(csv.reader([line], delimiter=separator, skipinitialspace=True)))
+    except csv.Error:
+        return []
+
+
+def _trimmed(row: list[str]) -> list[str]:
+    """Without the empty cells that a trailing separator leaves."""
+    end = len(row)
+    while end and not row[end - 1].strip():
+        end -= 1
+    return row[:end]

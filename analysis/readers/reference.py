@@ -1,0 +1,53 @@
+"""A table of each environment's random and reference score, such as game,random,human."""
+
+import math
+import re
+from collections.abc import Collection
+from pathlib import Path
+
+from analysis.errors import InputError
+from analysis.readers import cells, headers
+from analysis.readers.delimited import read_text
+
+_ALIASES = {
+    "env": headers.ALIASES["env"],
+    "random": ["random randomscore", "min low"],
+    "reference": ["reference referencescore", "human humanscore expert target best max high", "score"],
+}
+
+
+def read_reference(path: Path, envs: Collection[str], decimal: str | None) -> dict[str, tuple[float, float]]:
+    """The random score, or NaN, and the reference score of those of `envs` that have a row."""
+    text = read_text(path)
+    found = text.find_header(lambda header: int({"env", "reference"} <= set(headers.roles(header, _ALIASES))))
+    if found is None:
+        raise InputError(f"{path}, line 1: expected a header such as env,random,reference or game,random,human")
+    sheet = text.sheet(*found)
+    roles = headers.roles(sheet.header, _ALIASES)
+    for role, columns in roles.items():
+        if len(columns) > 1:
+            raise InputError(f"{path}, line {found[0] + 1}: two columns could be the {role}; remove one")
+    cells.check_ending(sheet)
+    scores = cells.numbers(sheet, [*roles.get("random", ()), *roles["reference"]], decimal)
+
+    exact: dict[str, int] = {}
+    loose: dict[str, list[int]] = {}
+    for row, name in enumerate(map(cells.name, sheet.cells[:, roles["env"][0]])):
+        if not name or not math.isfinite(scores[-1, row]) or math.isinf(scores[0, row]):
+            raise sheet.error(row, "the row has no environment, or no finite score")
+        if (first := exact.setdefault(name.casefold(), row)) != row:
+            raise sheet.error(row, f"{name} has a row already, in line {sheet.lines[first]}")
+        loose.setdefault(_game(name), []).append(row)
+    matched = {}
+    for env in envs:
+        rows = [exact[env.casefold()]] if env.casefold() in exact else loose.get(_game(env), [])
+        if len(rows) > 1:
+            raise sheet.error(rows[1], f"this row and line {sheet.lines[rows[0]]} both fit {env}; use its exact name")
+        if rows:
+            matched[env] = float(scores[0, rows[0]]) if "random" in roles else math.nan, float(scores[-1, rows[0]])
+    return matched
+
+
+def _game(env: str) -> str:
+    """ALE/MsPacman-v5, MsPacmanNoFrameskip-v4 and ms_pacman are one game."""
+    return headers.key(re.sub(r"^ale[/_]|(noframeskip|deterministic)?-v\d+$", "", env, flags=re.IGNORECASE))
