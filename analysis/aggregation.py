@@ -133,5 +133,5 @@ def profiles(found: list[Pool]) -> pd.DataFrame:
 
 
 def _left_out(pool: str, envs: list[str], why: str, total: int) -> str:
-    names = f"all {total} environments" if len(envs) == total else ", ".join(envs)
+    names = "every environment" if len(envs) == total else ", ".join(envs)
     return f"Left out of the aggregates{f' of {pool}' if pool else ''}, since {why}: {names}"

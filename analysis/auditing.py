@@ -88,7 +88,7 @@ def remarks(families: Mapping[Family, Arms], baseline: str) -> list[str]:
             normalizers, changes = _differences(runs, arms.get(baseline, runs))
             if changes and not normalizers:
                 lines.append(f"Trained with other settings than the baseline: {family}; arm {arm}; {changes}")
-            if seeds := [each.run.seed for each in runs if _resumed_inexactly(each.run.manifest.get("resumed"))]:
+            if seeds := [each.run.seed for each in runs if not each.run.manifest.get("resumed", {}).get("exact", True)]:
                 where = f"{family}; arm {arm}; seed {phrases.seed_ranges(seeds)}"
                 lines.append(f"Resumed without the environment's exact state, so not repeatable to the byte: {where}")
     return lines
@@ -267,10 +267,10 @@ def _mixed_versions(case: _Case) -> Iterator[Fault]:
 
 
 def _few_seeds(case: _Case) -> Iterator[Fault]:
-    for arm, runs in case.arms.items():
-        if 0 < (n := len(by_seed(runs))) < FEWEST_SEEDS:
-            remedy = f"Run at least {FEWEST_SEEDS}, or as many as the comparisons say are needed."
-            yield Fault((arm,), "Too few seeds to show anything but a huge effect", phrases.counted(n, "seed"), remedy)
+    if few := {arm: n for arm, runs in case.arms.items() if 0 < (n := len(by_seed(runs))) < FEWEST_SEEDS}:
+        remedy = f"Run at least {FEWEST_SEEDS}, or as many as the comparisons say are needed."
+        particulars = f"n = {phrases.span(few.values())}"
+        yield Fault(tuple(few), "Too few seeds to show anything but a huge effect", particulars, remedy)
 
 
 def _merged(faults: Iterable[Fault]) -> list[Fault]:
@@ -284,12 +284,6 @@ def _merged(faults: Iterable[Fault]) -> list[Fault]:
 
 def _seeds(seeds: Iterable[Seed]) -> str:
     return f"seed {phrases.seed_ranges(seeds)}"
-
-
-def _resumed_inexactly(resumed: Any) -> bool:
-    if isinstance(resumed, list):
-        return any(map(_resumed_inexactly, resumed))
-    return isinstance(resumed, dict) and resumed.get("exact") is False
 
 
 CHECKS = {

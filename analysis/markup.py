@@ -1,6 +1,8 @@
 """Tables and prose as LaTeX, Markdown and CSV. Whatever a user named stays text in each."""
 
+import csv
 import hashlib
+import io
 import re
 import unicodedata
 from collections import Counter
@@ -73,18 +75,19 @@ def markdown_text(text: str) -> str:
 
 
 def table_csv(table: Table) -> str:
-    return csv_text(pd.DataFrame(table.rows, columns=list(table.headers), dtype=object))
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(map(_defused, row) for row in [table.headers, *table.rows])
+    return text.getvalue()
 
 
 def csv_text(frame: pd.DataFrame) -> str:
+    texts = {name: frame[name].map(_defused) for name in frame.select_dtypes(exclude="number")}
+    return str(frame.assign(**texts).to_csv(index=False, float_format="%.10g", lineterminator="\n"))
+
+
+def _defused(cell: object) -> object:
     """Text that a spreadsheet would run as a formula gets an apostrophe before it."""
-
-    def defuse(cell: object) -> object:
-        risky = isinstance(cell, str) and _FORMULA.match(cell) and not _NUMBER.fullmatch(cell)
-        return f"'{cell}" if risky else cell
-
-    safe = frame.apply(lambda column: column if pd.api.types.is_numeric_dtype(column) else column.map(defuse))
-    return str(safe.rename(columns=defuse).to_csv(index=False, float_format="%.10g", lineterminator="\n"))
+    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) and not _NUMBER.fullmatch(cell) else cell
 
 
 def file_stems(names: Sequence[Sequence[str]]) -> list[str]:

@@ -20,6 +20,7 @@ SUFFIXES = (".csv", ".tsv", ".txt")
 _SEPARATORS = ",;\t|"
 _LONGEST_PREAMBLE = 60  # lines
 _LINE_END = re.compile(r"\r\n|\r|\n")
+_LETTER = re.compile(r"[^\W\d]")
 _BOMS = {codecs.BOM_UTF8: "utf-8-sig", codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16"}
 
 
@@ -49,7 +50,7 @@ class Text:
         """The line and separator whose cells `rate` likes best, if it gives any more than 0."""
         best, found = 0, None
         for (index, line), separator in itertools.product(enumerate(self.head()), _SEPARATORS):
-            if (rating := rate(split(line, separator))) > best:
+            if separator in line and _LETTER.search(line) and (rating := rate(split(line, separator))) > best:
                 best, found = rating, (index, separator)
         return found
 

@@ -1,5 +1,6 @@
 """What the columns of another tool's file stand for."""
 
+import functools
 import re
 import unicodedata
 from collections.abc import Mapping, Sequence
@@ -40,6 +41,7 @@ _STATISTIC = re.compile(
 _SEED = re.compile(r"(?:.*(?:seed|run|trial)|s|)(\d+)|(?:seed|run|trial)(\d+)\D+")
 
 
+@functools.lru_cache(1024)
 def key(header: str) -> str:
     """`Episode Return (raw)` as `episodereturn`."""
     return "".join(_words(re.sub(r"(?<=\S)\s*[(\[][^\d]*[)\]]\s*$", "", header)))

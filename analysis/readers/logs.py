@@ -14,7 +14,7 @@ from analysis.errors import InputError
 from analysis.results import STEPS, Family, Results, Run, Seed, Unfinished, seed_order
 
 _BASELINES = ("none", "baseline", "vanilla", "control", "default")
-_FINISHED_SHARE = 0.9  # of the arm's median last step
+FINISHED_SHARE = 0.9  # of the arm's median last step
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ def to_results(name: str, logs: Sequence[Log], notes: list[str]) -> Results:
         stops = {seed: _stop(by_seed[seed], notes) for seed in sorted(by_seed, key=seed_order)}
         usual = median([last for diverged, last in stops.values() if not diverged] or [0])
         for seed, (diverged, last) in stops.items():
-            if not diverged and last < _FINISHED_SHARE * usual:
+            if not diverged and last < FINISHED_SHARE * usual:
                 unfinished.append(Unfinished(family, arm, seed, f"stopped at {last:,} of {usual:,.0f}"))
                 continue
             log = by_seed[seed]

@@ -2,17 +2,19 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from analysis import phrases
 from analysis.errors import InputError
 from analysis.readers import cells, headers
 from analysis.readers.delimited import Sheet, Text, read_text, split
 from analysis.readers.headers import CLOCKS, NAMES
-from analysis.readers.logs import Log, Reading, rows_of
+from analysis.readers.logs import FINISHED_SHARE, Log, Reading, rows_of
 from analysis.results import STEPS
 
 _UNITS = {"step": STEPS, "episode": "episodes", "update": "updates"}
@@ -25,88 +27,105 @@ def read_table(path: Path, known: Mapping[str, str], reading: Reading) -> list[L
     if (found := text.find_header(partial(_rate, named=reading.columns))) is None:
         return [_one_column(text, known, reading)]
     header = split(text.head()[found[0]], found[1])
-    where = f"{path}, line {found[0] + 1}"
-    seeds = {} if _is_tidy(header, reading.columns) else headers.seed_columns(header)
-    ignored = {*seeds, *headers.statistic_columns(header)} if seeds else ()
-    columns = headers.assign(where, ["" if at in ignored else name for at, name in enumerate(header)], reading.columns)
+    columns, seeds = _layout(f"{path}, line {found[0] + 1}", header, reading.columns)
+    # Runs of uneven length leave the ends of rows empty, and some writers leave those out.
+    sheet = text.sheet(*found, ragged=bool(seeds) and max(seeds) == len(header) - 1)
+    reading.notes.extend(cells.check_ending(sheet))
+
+    clock = next((role for role in CLOCKS if role in columns), None)
+    measures = list(seeds) or [columns["return"]]
+    numeric = measures + [columns[role] for role in (clock, "length") if role in columns]
+    numbers = dict(zip(numeric, cells.numbers(sheet, numeric, reading.decimal), strict=True))
+    steps = cells.whole(sheet, columns[clock], numbers[columns[clock]]) if clock else None
+    lengths = numbers[columns["length"]] if "length" in columns else np.full(len(sheet.lines), np.nan)
+    statuses = sheet.cells[:, columns["status"]] if "status" in columns else None
+
+    logs, doubts = [], dict[str, list[str]]()
+    for names, rows in _runs(sheet, columns, known):
+        at, unit = _counted(sheet, rows, bool(seeds)) if steps is None else (steps[rows], _UNITS[str(clock)])
+        diverged = statuses is not None and "diverged" in {cell.strip().lower() for cell in statuses[rows]}
+        for column in measures:
+            run = _Run(sheet, rows, at, numbers[column][rows], doubts)
+            run.drop_gaps(column, padded=bool(seeds))
+            if not (reading.pool_repeats or run.is_episodic(lengths, columns.get("episode"))):
+                run.settle_repeats()
+            if run.rows.size:
+                own = names | {"seed": str(seeds[column])} if seeds else names
+                logs.append(Log(path, own, rows_of(run.steps, run.returns, lengths[run.rows]), unit, diverged))
+    if not logs:
+        raise sheet.error(0, "no row has a return")
+    reading.notes.extend(_summarized(doubts))
+    return logs
+
+
+def _layout(where: str, header: Sequence[str], named: Mapping[str, str]) -> tuple[dict[str, int], dict[int, int]]:
+    """Each role's column and, for a wide file, each column's seed."""
+    statistics, found = headers.statistic_columns(header), headers.roles(header)
+    tidy = "return" in named or "seed" in found or not statistics.issuperset(found.get("return", ()))
+    seeds = {} if tidy else headers.seed_columns(header)
+    ignored = {*seeds, *statistics} if seeds else ()
+    columns = headers.assign(where, ["" if at in ignored else name for at, name in enumerate(header)], named)
     if not seeds and "return" not in columns:
         listed = ", ".join(name.strip() for name in header)
         raise InputError(f"{where}: no column of returns among {listed}; name it with --column")
     if len(set(seeds.values())) < len(seeds):
         raise InputError(f"{where}: two columns have the same seed; keep one measure of one arm in a file")
-
-    # Runs of uneven length leave the ends of rows empty, and some writers leave those out.
-    sheet = text.sheet(*found, ragged=bool(seeds) and max(seeds) == len(header) - 1)
-    reading.notes.extend(cells.check_ending(sheet))
-    clock = next((role for role in CLOCKS if role in columns), None)
-    measures = list(seeds) or [columns["return"]]
-    others = [columns[role] for role in (clock, "length") if role in columns]
-    numbers = dict(zip(measures + others, cells.numbers(sheet, measures + others, reading.decimal), strict=True))
-    steps = cells.whole(sheet, columns[clock], numbers[columns[clock]]) if clock else None
-
-    logs = []
-    for names, rows in _runs(sheet, columns, known):
-        at, unit = (steps[rows], _UNITS[str(clock)]) if steps is not None else _counted(sheet, rows, bool(seeds))
-        for column in measures:
-            run = _Run(sheet, rows, at, numbers[column][rows])
-            if not run.drop_gaps(column, bool(seeds), reading.notes):
-                continue
-            lengths = numbers[columns["length"]] if "length" in columns and not seeds else None
-            run.settle_repeats(lengths, columns.get("episode"), reading)
-            status = (
-                {cell.strip().lower() for cell in sheet.cells[rows, columns["status"]]} if "status" in columns else ()
-            )
-            table = rows_of(run.steps, run.returns, None if lengths is None else lengths[run.rows])
-            logs.append(
-                Log(path, names | ({"seed": str(seeds[column])} if seeds else {}), table, unit, "diverged" in status)
-            )
-    if not logs:
-        raise sheet.error(0, "no row has a return")
-    return logs
+    return columns, seeds
 
 
+@dataclass
 class _Run:
     """One run's rows of a sheet, while they are being checked."""
 
-    def __init__(self, sheet: Sheet, rows: np.ndarray, steps: np.ndarray, returns: np.ndarray):
-        self.sheet, self.rows, self.steps, self.returns = sheet, rows, steps, returns
+    sheet: Sheet
+    rows: np.ndarray
+    steps: np.ndarray
+    returns: np.ndarray
+    doubts: dict[str, list[str]]  # the file's: for each way of settling one, the first line of each run that has it
 
-    def drop_gaps(self, column: int, wide: bool, notes: list[str]) -> bool:
-        """Whether any return is left. A wide file pads its shorter runs, with blanks or with NaN."""
-        missing = ~np.isfinite(self.returns) if wide else np.isnan(self.returns)
-        padding = wide and not missing.all() and self.steps[~missing].max() < self.steps[missing].min(initial=2**62)
-        if missing.any() and not padding:
-            problem = f"no value under {self.sheet.header[column].strip()!r}; skipped ({missing.sum()} in this run)"
-            notes.append(str(self.sheet.error(self.rows[missing][0], problem)))
+    def drop_gaps(self, column: int, padded: bool) -> None:
+        """A wide file pads its shorter runs, with blanks or with NaN."""
+        missing = ~np.isfinite(self.returns) if padded else np.isnan(self.returns)
+        gaps = missing & (self.steps < self.steps[~missing].max()) if padded and not missing.all() else missing
+        if gaps.any():
+            problem = f"no value under {self.sheet.header[column].strip()!r}"
+            self._doubt(self.rows[gaps][0], problem, "such rows are skipped")
         self._keep(~missing)
-        return bool(self.rows.size)
 
-    def settle_repeats(self, lengths: np.ndarray | None, episode_column: int | None, reading: Reading) -> None:
-        """Parallel environments may end episodes at the same step. Any other repeated step is a doubt."""
-        steps, counts = np.unique(self.steps, return_counts=True)
-        if reading.pool_repeats or len(steps) == len(self.steps):
+    def is_episodic(self, lengths: np.ndarray, episode_column: int | None) -> bool:
+        """Whether the rows are shown to be separate episodes, which parallel environments may end at one step."""
+        if lengths[self.rows].sum() <= self.steps.max(initial=0):
+            return True
+        episodes = () if episode_column is None else self.sheet.cells[self.rows, episode_column]
+        return len(set(zip(self.steps, episodes, strict=False))) == len(self.steps)
+
+    def settle_repeats(self) -> None:
+        repeated = np.unique(self.steps, return_counts=True)[1] > 1
+        if not repeated.any():
             return
-        if lengths is not None and lengths[self.rows].sum() <= steps[-1]:
-            return
-        if episode_column is not None:
-            episodes = self.sheet.cells[self.rows, episode_column]
-            if len(set(zip(self.steps, episodes, strict=True))) == len(self.steps):
-                return
         again = np.flatnonzero(pd.Index(self.steps).duplicated())[0]
         first = self.sheet.lines[self.rows[np.argmax(self.steps == self.steps[again])]]
-        problem = f"this run has step {self.steps[again]:,} already, in line {first}"
-        if (counts > 1).mean() > 0.5:
+        problem = f"step {self.steps[again]:,} of this run is duplicated from line {first}"
+        if repeated.mean() >= FINISHED_SHARE:  # a second whole run, not an attempt that was abandoned
             raise self.sheet.error(
                 self.rows[again],
-                f"{problem}, and most steps are duplicated like this. Remove the copy, or add the column that tells "
-                "the runs apart; if the rows are separate episodes of one run, give --pool-repeats",
+                f"{problem}, as are nearly all its steps. Remove the copy, or add the column that tells the runs "
+                "apart; if the rows are separate episodes of one run, give --pool-repeats",
             )
-        outcome = f"of its {(counts > 1).sum()} duplicated steps, equal rows count once and unequal ones are averaged"
-        reading.notes.append(str(self.sheet.error(self.rows[again], f"{problem}; {outcome}")))
+        problem += f" ({repeated.sum()} of its {len(repeated)} steps are)"
+        self._doubt(self.rows[again], problem, "equal rows count once, and unequal ones are averaged")
         self._keep(~pd.MultiIndex.from_arrays([self.steps, self.returns]).duplicated())
+
+    def _doubt(self, row: int, problem: str, outcome: str) -> None:
+        self.doubts.setdefault(outcome, []).append(str(self.sheet.error(row, problem)))
 
     def _keep(self, kept: np.ndarray) -> None:
         self.rows, self.steps, self.returns = self.rows[kept], self.steps[kept], self.returns[kept]
+
+
+def _summarized(doubts: Mapping[str, Sequence[str]]) -> Iterator[str]:
+    for outcome, (first, *others) in doubts.items():
+        yield first + f", and likewise in {phrases.counted(len(others), 'other run')}" * bool(others) + f"; {outcome}"
 
 
 def _rate(header: Sequence[str], named: Mapping[str, str]) -> int:
@@ -125,12 +144,6 @@ def _rate(header: Sequence[str], named: Mapping[str, str]) -> int:
             return 0
     rating = len(known | statistics | seeds)
     return rating if rating > 1 or (known and not any(map(cells.is_number, header))) else 0
-
-
-def _is_tidy(header: Sequence[str], named: Mapping[str, str]) -> bool:
-    statistics = headers.statistic_columns(header)
-    found = headers.roles(header)
-    return "return" in named or "seed" in found or any(at not in statistics for at in found.get("return", ()))
 
 
 def _runs(
@@ -190,6 +203,7 @@ def _one_column(text: Text, known: Mapping[str, str], reading: Reading) -> Log:
         raise sheet.error(pairs[0], problem)
     reading.notes.extend(cells.check_ending(sheet))
     rows = np.arange(len(sheet.lines))
-    run = _Run(sheet, rows, rows + 1, cells.numbers(sheet, [0], reading.decimal)[0])
-    run.drop_gaps(0, False, reading.notes)
+    run = _Run(sheet, rows, rows + 1, cells.numbers(sheet, [0], reading.decimal)[0], {})
+    run.drop_gaps(0, padded=False)
+    reading.notes.extend(_summarized(run.doubts))
     return Log(text.path, known, rows_of(run.steps, run.returns), "episodes")
