@@ -6,13 +6,31 @@ from functools import partial
 
 from matplotlib.figure import Figure
 
-from analysis import exhibits, wording
+from analysis import exhibits, phrases, wording
 from analysis.digest import LOSSES
+from analysis.errors import InputError, unknown
 from analysis.evidence import Evidence
 from analysis.figures import curves, effects, pooled, style
 from analysis.markup import Table, file_stems
 from analysis.results import TUNED, Family
 from analysis.wording import Row
+
+_FIGURES = ("auto", "all", "none")
+_MOST_OVERLAID = 6  # arms that are easy to tell apart in one panel
+# Drawing is most of a report's time. These are rough costs, where a figure of one panel is 1.
+_COSTS = {"diagnostics": 5, "facets": 3.5, "losses": 2.5, "interactions": 2, "progress": 2, "arm": 1.5, "effects": 1.5}
+_AFFORDABLE = 135
+_DISPENSABLE = (
+    "arm",
+    "diagnostics",
+    "facets",
+    "evaluation",
+    "interactions",
+    "progress",
+    "factorial",
+    "seeds",
+    "effects",
+)
 
 
 @dataclass(frozen=True)
@@ -33,6 +51,7 @@ class Chapter:
     stem: str
     answer: str
     tables: dict[str, Table]  # by kind, the main one first
+    headline: bool = False  # a sweep at its best, which keeps its figures however large the study
     pictures: list[Picture] = field(default_factory=list)
 
     @property
@@ -59,7 +78,7 @@ def chapters(evidence: Evidence) -> list[Chapter]:
         }
         if family in sensitivity:
             tables["sensitivity"] = exhibits.sensitivity(evidence, family, sensitivity[family], summary[family])
-        chapter = Chapter(str(family), stem, wording.answer(evidence, tests), tables)
+        chapter = Chapter(str(family), stem, wording.answer(evidence, tests), tables, family in evidence.sweeps)
         _illustrate(chapter, evidence, family, looks, tests)
         if rows := [row for row in factorial.get(family, ()) if row["metric"] == "final"]:
             tables["factorial"] = exhibits.factorial(family, rows)
@@ -70,6 +89,21 @@ def chapters(evidence: Evidence) -> list[Chapter]:
                 chapter.add("interactions", "Each pair of factors", effects.interactions, family, design, arms)
         found.append(chapter)
     return found
+
+
+def to_draw(found: Sequence[Chapter], figures: str) -> tuple[list[Picture], list[str]]:
+    """The pictures that `--figures` asks for, and a note if a large study goes without the detailed kinds."""
+    if figures not in _FIGURES:
+        raise InputError(f"--figures: {unknown('choice', figures, _FIGURES)}")
+    kept = [(picture, chapter.headline) for chapter in found for picture in chapter.pictures if figures != "none"]
+    dropped = {}
+    for kind in _DISPENSABLE if figures == "auto" else ():
+        if sum(_COSTS.get(picture.kind, 1) for picture, _ in kept) > _AFFORDABLE:
+            fewer = [(picture, headline) for picture, headline in kept if headline or picture.kind != kind]
+            dropped[kind], kept = len(kept) - len(fewer), fewer
+    names = phrases.listing(f"{count} {kind}-*" for kind, count in dropped.items() if count)
+    notes = [f"Figures not drawn, to save time: {names}. Give --figures all for them"] if names else []
+    return [picture for picture, _ in kept], notes
 
 
 def _pooled(evidence: Evidence, looks: style.Looks) -> Iterator[Chapter]:
@@ -94,6 +128,8 @@ def _illustrate(chapter: Chapter, evidence: Evidence, family: Family, looks: sty
         chapter.add("sweep", "Final return at each value", effects.sweep, family, sweep, looks, random)
     elif results.unit(family.env) != "final scores":
         chapter.add("returns", "Return over training", curves.returns, *over_time, random)
+        if len(arms) > _MOST_OVERLAID and evidence.baseline in arms:
+            chapter.add("facets", "Each arm beside the baseline", curves.facets, *over_time, random, evidence.baseline)
     if tests:
         chapter.add("effects", "Differences from the baseline", effects.forest, family, tests, looks)
     chapter.add("seeds", "Every seed's final return", effects.seeds, family, arms, looks, random)

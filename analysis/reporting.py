@@ -8,16 +8,13 @@ from pathlib import Path
 
 import jinja2
 
-from analysis import auditing, exhibits, markup, methods, outline, phrases, scores, wording
-from analysis.errors import InputError, unknown, writing_to
+from analysis import auditing, exhibits, markup, methods, outline, scores, wording
+from analysis.errors import InputError, writing_to
 from analysis.evidence import Evidence
 from analysis.figures import style
 from analysis.markup import Table
-from analysis.outline import Chapter, Picture
+from analysis.outline import Chapter
 
-FIGURES = ("auto", "all", "none")
-_MOST_FIGURES = 120
-_OPTIONAL = ("arm", "diagnostics", "evaluation", "interactions", "progress", "factorial", "effects", "seeds")
 _RECORD = ".files.json"
 
 
@@ -35,11 +32,9 @@ def default_folder(sources: Sequence[Path]) -> Path:
 
 
 def write_report(evidence: Evidence, sources: Sequence[Path], out: Path | None = None, figures: str = "auto") -> Report:
-    if figures not in FIGURES:
-        raise InputError(f"--figures: {unknown('choice', figures, FIGURES)}")
     out = default_folder(sources) if out is None else out
     chapters = outline.chapters(evidence)
-    pictures, skipped = _chosen([picture for chapter in chapters for picture in chapter.pictures], figures)
+    pictures, skipped = outline.to_draw(chapters, figures)
     appendix = {"hyperparameters": methods.hyperparameters(evidence), "arms": methods.arms(evidence)}
     appendix["scales"] = exhibits.scales(evidence) if evidence.pools else None
     tables = {name: table for name, table in appendix.items() if table}
@@ -63,21 +58,6 @@ def write_report(evidence: Evidence, sources: Sequence[Path], out: Path | None =
         )
         page.dump(str(out / "index.html"), encoding="utf-8")
     return Report(out / "index.html", chapters, notes)
-
-
-def _chosen(pictures: list[Picture], figures: str) -> tuple[list[Picture], list[str]]:
-    """Drawing is most of a report's time, so a large study gets the detailed kinds only if it asks."""
-    if figures != "auto":
-        return pictures if figures == "all" else [], []
-    kept, dropped = pictures, []
-    for kind in _OPTIONAL:
-        if len(kept) > _MOST_FIGURES and any(picture.kind == kind for picture in kept):
-            kept = [picture for picture in kept if picture.kind != kind]
-            dropped.append(f"{kind}-*")
-    note = (
-        f"Not drawn, to save time: {len(pictures) - len(kept)} figures ({phrases.listing(dropped)}); give --figures all"
-    )
-    return kept, [note] if dropped else []
 
 
 def _frames(evidence: Evidence) -> dict[str, str]:

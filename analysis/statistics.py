@@ -51,7 +51,7 @@ def welch_difference(arm: np.ndarray, baseline: np.ndarray, widening: float = 1)
         return _untested(estimate)
     variances = widening**2 * np.array([arm.var(ddof=1), baseline.var(ddof=1)])
     parts = variances / sizes
-    exact_p = 2 / math.comb(int(sizes.sum()), len(arm))
+    exact_p = 2 / float(special.comb(sizes.sum(), len(arm)))
     test = _t_test(estimate, math.sqrt(parts.sum()), _freedom(parts, sizes - 1), math.sqrt(variances.sum()), exact_p)
     return test._replace(freedom=_freedom(variances, np.ones(2)))
 

@@ -1,5 +1,6 @@
 """Returns, losses and diagnostics over training."""
 
+import textwrap
 from collections.abc import Sequence
 
 import numpy as np
@@ -12,7 +13,7 @@ from analysis.digest import LOSSES, bin_ends
 from analysis.figures import style
 from analysis.figures.style import Look, Looks
 from analysis.results import Family
-from analysis.scores import Arms, Scored, members
+from analysis.scores import Arms, Scored, members, values
 from analysis.statistics import mean_interval
 
 _WIDE_RANGE = 10  # curves that differ by more than this factor get a logarithmic axis
@@ -29,7 +30,28 @@ def returns(family: Family, arms: Arms, looks: Looks, unit: str, random: float |
     lines = _overlay(axes, arms, looks, name, unit)
     if random is not None:
         lines["random policy"] = axes.axhline(random, **style.RANDOM)
+    _keep_to_returns(axes, arms, name, random)
     style.legend(figure, lines)
+    return figure
+
+
+def facets(family: Family, arms: Arms, looks: Looks, unit: str, random: float | None, baseline: str) -> Figure:
+    """A small panel for each arm beside the baseline, for when there are too many to tell apart in one."""
+    others = [arm for arm in arms if arm != baseline]
+    title = f"{family}: each arm and {_label(looks[baseline], arms[baseline])}, in black. Mean and 95% interval"
+    columns = 5 if len(others) % 5 == 0 else 4
+    figure, panels = style.canvas(title, len(others), (7 / columns, 1.45), columns, share=True)
+    for axes, arm in zip(panels, others, strict=True):
+        _overlay(axes, {name: arms[name] for name in (baseline, arm)}, looks, "return", unit)
+        axes.set_title(textwrap.fill(_label(looks[arm], arms[arm]), 22), fontsize="small")
+        axes.locator_params(nbins=3)
+        if random is not None:
+            axes.axhline(random, **style.RANDOM)
+    figure.supxlabel(panels[0].get_xlabel(), fontsize="medium")
+    figure.supylabel(panels[0].get_ylabel(), fontsize="medium")
+    for axes in panels:
+        axes.set(xlabel="", ylabel="")
+    _keep_to_returns(panels[0], arms, "return", random)
     return figure
 
 
@@ -45,7 +67,7 @@ def losses(family: Family, arms: Arms, looks: Looks, unit: str) -> Figure:
 
 def one_arm(family: Family, runs: Sequence[Scored], look: Look, unit: str, random: float | None) -> Figure:
     """Return, loss, policy loss and value loss, with a thin line for each of the first seeds."""
-    title = f"{family}: {_label(look, runs, len(runs))}. Mean, 95% interval and single seeds".replace("\n", " ")
+    title = f"{family}: {_label(look, runs)}. Mean, 95% interval and single seeds".replace("\n", " ")
     figure, panels = style.canvas(title, 4, (3.0, 2.1), columns=2)
     for axes, name in zip(panels, ("return", *LOSSES), strict=True):
         _name(axes, name, runs[0].budget, unit)
@@ -59,7 +81,7 @@ def one_arm(family: Family, runs: Sequence[Scored], look: Look, unit: str, rando
         panels[0].axhline(random, **style.RANDOM)
     # There is one of these for every arm, and fixed margins halve the time that it takes.
     figure.set_layout_engine(None)
-    figure.subplots_adjust(left=0.13, right=0.97, bottom=0.11, top=0.87, wspace=0.4, hspace=0.42)
+    figure.subplots_adjust(left=0.13, right=0.97, bottom=0.11, top=0.9, wspace=0.4, hspace=0.42)
     return figure
 
 
@@ -70,7 +92,7 @@ def diagnostics(family: Family, arms: Arms, looks: Looks, unit: str) -> Figure:
     for name in sorted(columns, key=lambda name: name.endswith(".clipped")):
         site, kind = name.split(".")[0], name.rsplit(".")[-1]
         groups.setdefault(f"{site} {'scale' if kind == 'scale' else 'clip rate'}", []).append(name)
-    figure, panels = style.canvas(str(family), len(groups), (2.5, 2.1), columns=3)
+    figure, panels = style.canvas(str(family), len(groups), (2.3, 1.9), columns=3)
     lines: dict[str, Artist] = {}
     for axes, (title, names) in zip(panels, groups.items(), strict=True):
         for name in names:
@@ -79,7 +101,8 @@ def diagnostics(family: Family, arms: Arms, looks: Looks, unit: str) -> Figure:
             _name(axes, title, next(members(arms)).budget, unit)
             axes.set_title(", ".join(name.split(".", 1)[1].rsplit(".", 1)[0] for name in names)[:40], fontsize="small")
         if title.endswith("clip rate"):
-            axes.set_ylim(0, min(axes.get_ylim()[1], 1.03))
+            top = min(axes.get_ylim()[1], 1.03)
+            axes.set_ylim(-top / 30, top)
         elif title != "entropy":
             _fit(axes)
     style.legend(figure, lines)
@@ -90,16 +113,19 @@ def _overlay(axes: Axes, arms: Arms, looks: Looks, name: str, unit: str) -> dict
     budget, lines = next(members(arms)).budget, dict[str, Artist]()
     for arm, runs in arms.items():
         if (curves := _curves(runs, name)).size:
-            label = _label(looks[arm], runs if name == "return" else (), len(curves))
+            label = _label(looks[arm], runs) if name == "return" else f"{looks[arm].label} (n={len(curves)})"
             lines[label] = _mean(axes, budget, curves, looks[arm], len(arms))
     _name(axes, name, budget, unit)
-    if name in ("return", "evaluation") and lines:
-        # With few seeds the bands reach far beyond any return, and would flatten the curves.
-        seen = np.concatenate([_curves(runs, name).ravel() for runs in arms.values()])
-        low, high = np.nanmin(seen), np.nanmax(seen)
-        if high > low:
-            axes.dataLim.intervaly = np.clip(axes.dataLim.intervaly, low - (high - low) / 10, high + (high - low) / 10)
     return lines
+
+
+def _keep_to_returns(axes: Axes, arms: Arms, name: str, random: float | None) -> None:
+    """With few seeds the bands reach far beyond any return, and would flatten the curves."""
+    seen = np.concatenate(
+        [[] if random is None else [random], *(_curves(runs, name).ravel() for runs in arms.values())]
+    )
+    if seen.size and (margin := (np.nanmax(seen) - np.nanmin(seen)) / 20):
+        axes.set_ylim(*np.clip(axes.get_ylim(), np.nanmin(seen) - margin, np.nanmax(seen) + margin))
 
 
 def _curves(runs: Sequence[Scored], name: str) -> np.ndarray:
@@ -115,9 +141,9 @@ def _mean(axes: Axes, budget: int, curves: np.ndarray, look: Look, arms: int) ->
     return style.band(axes, bin_ends(budget)[known], mean_interval(curves[:, known]), look, arms)
 
 
-def _label(look: Look, runs: Sequence[Scored], n: int) -> str:
+def _label(look: Look, runs: Sequence[Scored]) -> str:
     diverged = sum(each.diverged for each in runs)
-    return f"{look.label} (n={n}" + (f", {diverged} diverged)" if diverged else ")")
+    return f"{look.label} (n={len(values(runs))}" + (f", {diverged} diverged)" if diverged else ")")
 
 
 def _name(axes: Axes, name: str, budget: int, unit: str) -> None:
@@ -131,8 +157,7 @@ def _fit(axes: Axes) -> None:
     typical = [size for mean in means if (size := np.median(np.abs(mean)))]
     if not typical:
         return
-    values = np.concatenate(means)
-    low, high = values.min(), values.max()
+    low, high = min(mean.min() for mean in means), max(mean.max() for mean in means)
     # The limits fit the means: on these scales a band that dips below zero would take half the panel.
     if low > 0 and high > _WIDE_RANGE * low:
         axes.set(yscale="log", ylim=(low / 2, high * 2))

@@ -27,8 +27,8 @@ def seeds(family: Family, arms: Arms, looks: Looks, random: float | None) -> Fig
         scores, lost = np.array([each.final for each in runs]), np.array([each.diverged for each in runs])
         # The golden ratio spreads the dots evenly, and the same way every time.
         heights = row + 0.6 * (np.arange(len(runs)) * 0.618 % 1 - 0.5)
-        dots = {"color": looks[arm].color, "markersize": 3.5 if len(runs) < 100 else 2}
-        axes.plot(scores[~lost], heights[~lost], "o", alpha=0.45, markeredgewidth=0, **dots)
+        dots = {"color": looks[arm].color, "markersize": 4 if len(runs) < 100 else 2}
+        axes.plot(scores[~lost], heights[~lost], "o", alpha=0.65, markeredgewidth=0, **dots)
         if lost.any():
             axes.plot(scores[lost], heights[lost], "x", markeredgewidth=0.9, **dots)
         if (known := values(runs)).size:

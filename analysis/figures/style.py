@@ -56,7 +56,10 @@ def looks(results: Results, baseline: str) -> Looks:
 @contextmanager
 def paper_style() -> Iterator[None]:
     """Whatever the user's own matplotlib settings are. No text is read as mathematics, since most of it is names."""
-    settings = {**sns.axes_style("ticks"), **sns.plotting_context("paper"), "font.family": "DejaVu Sans"}
+    settings = {**sns.axes_style("ticks"), **sns.plotting_context("paper", font_scale=1.1)}
+    # Both come with matplotlib. The first matches a paper's Times, and takes a fraction of the time to embed.
+    settings |= {"font.family": ["STIXGeneral", "DejaVu Sans"], "axes.linewidth": 0.8}
+    settings |= {f"{axis}tick.major.{key}": size for axis in "xy" for key, size in [("size", 3), ("width", 0.8)]}
     settings |= {"axes.spines.top": False, "axes.spines.right": False, "axes.titlelocation": "left", "axes.titley": 1}
     settings |= {"pdf.fonttype": 42, "text.parse_math": False, "figure.dpi": DPI, "axes.formatter.useoffset": False}
     with matplotlib.style.context(["default", settings]):
@@ -77,7 +80,7 @@ def canvas(
     for axes in grid[:panels]:
         for axis in (axes.xaxis, axes.yaxis):
             axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]))
-    figure.suptitle(textwrap.fill(title, int(figure.get_figwidth() * 14)), x=0.01, ha="left", fontsize="medium")
+    figure.suptitle(textwrap.fill(title, int(figure.get_figwidth() * 15)), x=0.01, ha="left", fontsize="medium")
     return figure, grid[:panels]
 
 
@@ -96,7 +99,7 @@ def whisker(axes: Axes, row: int, estimate: Sequence[float], color: Any, filled:
 
 def row_height(labels: Sequence[str]) -> float:
     """Inches for a panel with a row for each label."""
-    return 0.75 + len(labels) * (0.11 + 0.13 * max(label.count("\n") + 1 for label in labels))
+    return 0.75 + len(labels) * (0.1 + 0.14 * max(label.count("\n") + 1 for label in labels))
 
 
 def name_rows(figure: Figure, axes: Axes, labels: Sequence[str]) -> None:
@@ -107,7 +110,7 @@ def name_rows(figure: Figure, axes: Axes, labels: Sequence[str]) -> None:
 
 def legend(figure: Figure, lines: Mapping[str, Artist], title: str = MEAN_AND_INTERVAL) -> None:
     if lines:
-        height = 0.7 + sum(0.05 + 0.14 * (label.count("\n") + 1) for label in lines)
+        height = 0.7 + sum(0.05 + 0.15 * (label.count("\n") + 1) for label in lines)
         columns = 1 + int(height // max(figure.get_figheight(), 4.2))
         figure.set_figheight(max(figure.get_figheight(), 0.7 + (height - 0.5) / columns))
         options = {"alignment": "left", "frameon": False, "handlelength": 2.8, "ncols": columns, "labelspacing": 0.35}
