@@ -59,7 +59,7 @@ def pair(evidence: Evidence, family: Family, summary: Sequence[Row], comparisons
 
 
 def aggregates(evidence: Evidence, pool: Pool, rows: Sequence[Row]) -> Table:
-    cells = {(row["arm"], row["statistic"]): _interval(row, "value") for row in rows}
+    cells = {(row["arm"], row["statistic"]): phrases.scaled(row["value"], row["low"], row["high"]) for row in rows}
     body = [
         [evidence.results.label(arm), str(sum(map(len, finals))), *(cells.get((arm, name), "") for name in STATISTICS)]
         for arm, finals in pool.finals.items()

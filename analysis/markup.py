@@ -40,7 +40,7 @@ def latex(table: Table) -> str:
 
     def line(cells: Sequence[str], align: str) -> str:
         texts = [
-            re.sub(r"-(?=\d)", "$-$", latex_text(cell)) if side == "r" else latex_text(cell)
+            re.sub(r"(?<!e)-(?=\d)", "$-$", latex_text(cell)) if side == "r" else latex_text(cell)
             for cell, side in zip(cells, align, strict=True)
         ]
         return " & ".join(texts) + r" \\"

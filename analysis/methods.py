@@ -34,7 +34,7 @@ def hyperparameters(evidence: Evidence) -> Table | None:
         return None
     headers = [f"{algo.upper()}: {phrases.listing(envs, 3)}" for (algo, _), envs in columns.items()]
     cells = [dict(values) for _, values in columns]
-    keys = dict.fromkeys(key for column in cells for key in column)
+    keys = dict.fromkeys(key for column in cells for key, text in column.items() if text != phrases.setting(None))
     rows = [[key, *(column.get(key, "") for column in cells)] for key in keys]
     return Table("Hyperparameters", ["setting", *headers], rows, "l" * (len(cells) + 1))
 

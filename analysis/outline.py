@@ -12,7 +12,7 @@ from analysis.errors import InputError, unknown
 from analysis.evidence import Evidence
 from analysis.figures import curves, effects, pooled, style
 from analysis.markup import Table, file_stems
-from analysis.results import TUNED, Family
+from analysis.results import FINAL_SCORES, TUNED, Family
 from analysis.wording import Row
 
 _FIGURES = ("auto", "all", "none")
@@ -126,7 +126,7 @@ def _illustrate(chapter: Chapter, evidence: Evidence, family: Family, looks: sty
     if family in evidence.sweeps:
         sweep = evidence.sweeps[family]
         chapter.add("sweep", "Final return at each value", effects.sweep, family, sweep, looks, random)
-    elif results.unit(family.env) != "final scores":
+    elif results.unit(family.env) != FINAL_SCORES:
         chapter.add("returns", "Return over training", curves.returns, *over_time, random)
         if len(arms) > _MOST_OVERLAID and evidence.baseline in arms:
             chapter.add("facets", "Each arm beside the baseline", curves.facets, *over_time, random, evidence.baseline)

@@ -18,6 +18,11 @@ def interval(mean: float, low: float = math.nan, high: float = math.nan, sign: s
     return f"{mean:{sign}{form}}" + ("" if math.isnan(low) else f" [{low:{form}}, {high:{form}}]")
 
 
+def scaled(value: float, low: float, high: float) -> str:
+    """A share, or a score on the scale from 0 to 1."""
+    return f"{value:.2f}" + ("" if math.isnan(low) else f" [{low:.2f}, {high:.2f}]")
+
+
 def p_value(p: float) -> str:
     return "" if math.isnan(p) else f"{p:.2g}"
 

@@ -8,7 +8,7 @@ from analysis.digest import Columns, Digest
 
 Seed = int | str  # other tools may name a run instead of numbering it
 TUNED = "tuned"  # the sweep point at which each arm has its own best value
-STEPS = "steps"
+STEPS, FINAL_SCORES = "steps", "final scores"  # units; the second is that of a table with one row for each run
 
 
 class Family(NamedTuple):

@@ -45,6 +45,8 @@ def answer(evidence: Evidence, comparisons: Sequence[Row]) -> str:
             sentences.append(f"{opening} {baseline}: {phrases.listing(names)}.")
     undecided = [row for row in tests if row["verdict"] == "undecided"]
     if sentences and undecided:
+        if all(row["verdict"] != "better" for row in tests):
+            sentences.insert(0, "No arm is shown to help.")
         sentences.append(f"Undecided: {phrases.listing(label(row['arm']) for row in undecided)}.")
     elif undecided:
         sentences.append(f"No arm is shown to be better or worse than {baseline}.")
@@ -57,11 +59,12 @@ def pooled_answer(evidence: Evidence, pool: Pool, aggregates: Sequence[Row]) -> 
     label = evidence.results.label
     iqms = {row["arm"]: row for row in aggregates if row["statistic"] == "iqm"}
     best = max(iqms, key=lambda arm: iqms[arm]["value"])
-    shown = {arm: phrases.interval(row["value"], row["low"], row["high"]) for arm, row in iqms.items()}
-    sentence = f"The highest IQM is that of {label(best)}, {shown[best]}"
-    if best != evidence.baseline and evidence.baseline in pool.finals:
-        sentence += f", against {shown[evidence.baseline]} for {label(evidence.baseline)}"
-    return f"{sentence}."
+    shown = {arm: phrases.scaled(row["value"], row["low"], row["high"]) for arm, row in iqms.items()}
+    sentence = f"{label(best)} has the highest interquartile mean (IQM) of the scaled scores, {shown[best]}"
+    if best == evidence.baseline or evidence.baseline not in pool.finals:
+        return f"{sentence}."
+    doubt = "" if iqms[best]["low"] > iqms[evidence.baseline]["high"] else " The two intervals do not separate them."
+    return f"{sentence}, against {shown[evidence.baseline]} for {label(evidence.baseline)}.{doubt}"
 
 
 def overall(evidence: Evidence) -> list[str]:

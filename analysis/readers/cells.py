@@ -81,6 +81,11 @@ def name(text: str) -> str:
     return re.sub(r"^'(?=[=+\-@])", "", " ".join(unicodedata.normalize("NFC", text).split()))
 
 
+def folded(name: str) -> str:
+    """Equal for names that differ only in case or width."""
+    return unicodedata.normalize("NFKC", name).casefold()
+
+
 def check_ending(sheet: Sheet) -> list[str]:
     """A last row without a line end is refused if its last number is visibly short, and is otherwise noted."""
     if not sheet.open_ended:

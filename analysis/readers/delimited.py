@@ -20,6 +20,7 @@ SUFFIXES = (".csv", ".tsv", ".txt")
 _SEPARATORS = ",;\t|"
 _LONGEST_PREAMBLE = 60  # lines
 _LINE_END = re.compile(r"\r\n|\r|\n")
+_COMMENT = re.compile(r"#(?![A-Z/0]+[!?]|N/A)")  # but not a spreadsheet's error
 _LETTER = re.compile(r"[^\W\d]")
 _BOMS = {codecs.BOM_UTF8: "utf-8-sig", codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16"}
 
@@ -70,10 +71,10 @@ class Text:
             for row in rows:
                 if not "".join(row).strip(" \t\xa0,;") or row == header:
                     continue
-                if short := len(row) < width or row[0].startswith("#"):
-                    if row[0].startswith("#") and len(_trimmed(row)) < max(width, 2):
-                        continue  # a comment
-                    if len(row) < width and not ragged:
+                if row[0].startswith("#") and _COMMENT.match(row[0]) and len(_trimmed(row)) < max(width, 2):
+                    continue
+                if short := len(row) < width:
+                    if not ragged:
                         raise csv.Error(f"the row is cut off: it has {len(row)} of the header's {width} values")
                     row += [""] * (width - len(row))
                 if len(row) > width and len(_trimmed(row)) > width:
@@ -87,7 +88,7 @@ class Text:
         except csv.Error as error:
             raise InputError(f"{self.path}, line {start + rows.line_num}: {error}") from None
         if not lines:
-            raise InputError(f"{self.path}, line {start + 1}: the file has a header but no rows")
+            raise InputError(f"{self.path}, line {start + rows.line_num}: the file has a header but no rows")
         table = np.array(cells, object).reshape(-1, width)
         return Sheet(self.path, separator, preamble, header, table, np.array(lines), open_ended)
 

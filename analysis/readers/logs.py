@@ -11,6 +11,7 @@ import numpy as np
 
 from analysis.digest import Columns, Digest, digest, up_to
 from analysis.errors import InputError
+from analysis.readers.cells import folded
 from analysis.results import STEPS, Family, Results, Run, Seed, Unfinished, seed_order
 
 _BASELINES = ("none", "baseline", "vanilla", "control", "default")
@@ -102,10 +103,10 @@ def _one_spelling(logs: Sequence[Log], notes: list[str]) -> list[Log]:
     counts = Counter(item for log in logs for item in log.names.items())
     spelling: dict[tuple[str, str], str] = {}
     for role, name in sorted(counts, key=lambda item: (-counts[item], item)):
-        if (usual := spelling.setdefault((role, name.casefold()), name)) != name:
+        if (usual := spelling.setdefault((role, folded(name)), name)) != name:
             notes.append(f"The {role} {name!r} is read as {usual!r}")
     return [
-        replace(log, names={role: spelling[role, name.casefold()] for role, name in log.names.items()}) for log in logs
+        replace(log, names={role: spelling[role, folded(name)] for role, name in log.names.items()}) for log in logs
     ]
 
 

@@ -15,7 +15,7 @@ from analysis.readers import cells, headers
 from analysis.readers.delimited import Sheet, Text, read_text, split
 from analysis.readers.headers import CLOCKS, NAMES
 from analysis.readers.logs import FINISHED_SHARE, Log, Reading, rows_of
-from analysis.results import STEPS
+from analysis.results import FINAL_SCORES, STEPS
 
 _UNITS = {"step": STEPS, "episode": "episodes", "update": "updates"}
 _NO_SEPARATOR = "\x1f"
@@ -41,8 +41,13 @@ def read_table(path: Path, known: Mapping[str, str], reading: Reading) -> list[L
     statuses = sheet.cells[:, columns["status"]] if "status" in columns else None
 
     logs, doubts = [], dict[str, list[str]]()
-    for names, rows in _runs(sheet, columns, known):
-        at, unit = _counted(sheet, rows, bool(seeds)) if steps is None else (steps[rows], _UNITS[str(clock)])
+    runs = list(_runs(sheet, columns, known))
+    for names, rows in runs:
+        if len(rows) == 1 and len(sheet.lines) > 2 * len(runs):
+            problem = str(sheet.error(rows[0], f"the only row of {', '.join(names.values())}"))
+            doubts.setdefault("it is read as a run, so check it for a slip in a name", []).append(problem)
+        named = not seeds and not columns.keys().isdisjoint(NAMES)
+        at, unit = _counted(sheet, rows, measures, named) if steps is None else (steps[rows], _UNITS[str(clock)])
         diverged = statuses is not None and "diverged" in {cell.strip().lower() for cell in statuses[rows]}
         for column in measures:
             run = _Run(sheet, rows, at, numbers[column][rows], doubts)
@@ -156,7 +161,7 @@ def _runs(
         names = [cells.name(text) for text in raw]
         if "" in names and role != "point" and any(names):
             raise sheet.error(int(np.argmax(raw_codes == names.index(""))), f"the row has no {role}")
-        folded = pd.factorize(np.array([name.casefold() for name in names], object))[0][raw_codes]
+        folded = pd.factorize(np.array([cells.folded(name) for name in names], object))[0][raw_codes]
         if role in known and folded.any():
             problem = f"the {role} changes, although --pattern takes it from the path; leave {{{role}}} out of that"
             raise sheet.error(int(np.argmax(folded > 0)), problem)
@@ -169,29 +174,37 @@ def _runs(
         yield {role: name for role, name in own.items() if name} | dict(known), rows
 
 
-def _counted(sheet: Sheet, rows: np.ndarray, wide: bool) -> tuple[np.ndarray, str]:
-    """Without a clock, a wide file's rows are episodes in order, and a tidy file's are final scores."""
+def _counted(sheet: Sheet, rows: np.ndarray, measures: Sequence[int], named: bool) -> tuple[np.ndarray, str]:
+    """Without a clock, rows are episodes in order; but if each is `named` as a run of its own, it is a final score."""
+    if named and len(rows) == 1:
+        return np.ones(1, np.int64), FINAL_SCORES
     index = [cell.strip() for cell in sheet.cells[rows, 0]]
-    if wide and not sheet.header[0].strip() and all(map(str.isdecimal, index)):
-        return np.array(index, np.int64) + (min(map(int, index)) == 0), "episodes"  # the index that pandas writes
-    if len(rows) > 1 and not wide:
+    indexed = not sheet.header[0].strip() and all(map(str.isdecimal, index))  # as pandas writes
+    # Any other column of numbers might be a clock that is not recognized.
+    others = [cell for column, cell in enumerate(sheet.cells[rows[0]]) if column >= indexed and column not in measures]
+    if len(rows) > 1 and len(measures) == 1 and (named or any(map(cells.is_number, others))):
         raise sheet.error(rows[1], "a second row of one run, but no column of steps; name it with --column step=NAME")
-    return np.arange(1, len(rows) + 1), "episodes" if wide else "final scores"
+    steps = np.array(index, np.int64) if indexed else np.arange(len(rows))
+    return steps + (steps.min() == 0), _UNITS["episode"]
 
 
 def _one_column(text: Text, known: Mapping[str, str], reading: Reading) -> Log:
     """A return on each line, in the order of the episodes."""
-    head = [line.strip(' \t"').rstrip(",;") for line in text.head()]
-    start = next((index for index, line in enumerate(head) if cells.is_number(line.strip('"'))), None)
-    title = head[start - 1] if start else ""
-    wanted = headers.key(reading.columns.get("return", ""))
-    named = headers.key(title) == wanted if wanted else re.search("return|reward|score|^r$", title, re.IGNORECASE)
-    if start is None or (title and not named and not title.startswith("#")):
-        line = start or next((index + 1 for index, line in enumerate(head) if line), 1)
+    head = [line.strip().rstrip(",;").strip('"') for line in text.head()]
+    start = next((index for index, line in enumerate(head) if cells.is_number(line)), len(head))
+    wanted = re.escape(headers.key(reading.columns.get("return", ""))) or ".*(return|reward|score).*|r"
+    named = [index for index, line in enumerate(head[:start]) if re.fullmatch(wanted, headers.key(line))]
+    above = head[start - 1] if start else ""
+    if not named and (start == len(head) or above[:1] not in ("", "#") or "return" in reading.columns):
+        line = start if above and start < len(head) else next(at for at, line in enumerate([*head, "?"], 1) if line)
         raise InputError(
             f"{text.path}, line {line}: found no table of returns. Expected a header such as env,arm,seed,step,return, "
             "or a column for each seed, or one column of returns; --column names other columns"
         )
+    # A header is one of few words, and what follows it must be numbers. A longer line is a title.
+    if named and len(head[named[-1]].split()) <= 2:
+        start = named[-1] + 1
+    title = head[named[-1]] if named else ""
     sheet = text.sheet(start, _NO_SEPARATOR, header=[title or "return"])
     sheet.cells[:, 0] = [cell.strip().rstrip(",;").strip('"') for cell in sheet.cells[:, 0]]
     if (
@@ -205,5 +218,7 @@ def _one_column(text: Text, known: Mapping[str, str], reading: Reading) -> Log:
     rows = np.arange(len(sheet.lines))
     run = _Run(sheet, rows, rows + 1, cells.numbers(sheet, [0], reading.decimal)[0], {})
     run.drop_gaps(0, padded=False)
+    if not run.rows.size:
+        raise sheet.error(0, "no row has a return")
     reading.notes.extend(_summarized(run.doubts))
-    return Log(text.path, known, rows_of(run.steps, run.returns), "episodes")
+    return Log(text.path, known, rows_of(run.steps, run.returns), _UNITS["episode"])
