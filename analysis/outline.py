@@ -19,7 +19,7 @@ _FIGURES = ("auto", "all", "none")
 _MOST_OVERLAID = 6  # arms that are easy to tell apart in one panel
 # Drawing is most of a report's time. These are rough costs, where a figure of one panel is 1.
 _COSTS = {"diagnostics": 5, "facets": 3.5, "losses": 2.5, "interactions": 2, "progress": 2, "arm": 1.5, "effects": 1.5}
-_AFFORDABLE = 135
+_MOST_AFFORDABLE, _LEAST_AFFORDABLE, _COST_OF_A_RUN = 140, 70, 0.04  # reading the runs takes its share
 _DISPENSABLE = (
     "arm",
     "diagnostics",
@@ -91,14 +91,14 @@ def chapters(evidence: Evidence) -> list[Chapter]:
     return found
 
 
-def to_draw(found: Sequence[Chapter], figures: str) -> tuple[list[Picture], list[str]]:
+def to_draw(found: Sequence[Chapter], figures: str, runs: int) -> tuple[list[Picture], list[str]]:
     """The pictures that `--figures` asks for, and a note if a large study goes without the detailed kinds."""
     if figures not in _FIGURES:
         raise InputError(f"--figures: {unknown('choice', figures, _FIGURES)}")
     kept = [(picture, chapter.headline) for chapter in found for picture in chapter.pictures if figures != "none"]
-    dropped = {}
+    dropped, affordable = {}, max(_MOST_AFFORDABLE - _COST_OF_A_RUN * runs, _LEAST_AFFORDABLE)
     for kind in _DISPENSABLE if figures == "auto" else ():
-        if sum(_COSTS.get(picture.kind, 1) for picture, _ in kept) > _AFFORDABLE:
+        if sum(_COSTS.get(picture.kind, 1) for picture, _ in kept) > affordable:
             fewer = [(picture, headline) for picture, headline in kept if headline or picture.kind != kind]
             dropped[kind], kept = len(kept) - len(fewer), fewer
     names = phrases.listing(f"{count} {kind}-*" for kind, count in dropped.items() if count)

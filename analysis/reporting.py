@@ -14,8 +14,7 @@ from analysis.evidence import Evidence
 from analysis.figures import style
 from analysis.markup import Table
 from analysis.outline import Chapter
-
-_RECORD = ".files.json"
+from analysis.readers.imported import WRITTEN
 
 
 @dataclass(frozen=True)
@@ -34,7 +33,7 @@ def default_folder(sources: Sequence[Path]) -> Path:
 def write_report(evidence: Evidence, sources: Sequence[Path], out: Path | None = None, figures: str = "auto") -> Report:
     out = default_folder(sources) if out is None else out
     chapters = outline.chapters(evidence)
-    pictures, skipped = outline.to_draw(chapters, figures)
+    pictures, skipped = outline.to_draw(chapters, figures, len(evidence.results.runs))
     appendix = {"hyperparameters": methods.hyperparameters(evidence), "arms": methods.arms(evidence)}
     appendix["scales"] = exhibits.scales(evidence) if evidence.pools else None
     tables = {name: table for name, table in appendix.items() if table}
@@ -98,13 +97,13 @@ def _require_own(out: Path, names: Sequence[str], sources: Sequence[Path]) -> No
 def _forget_stale(out: Path, names: Sequence[str]) -> None:
     """Remove what an earlier report wrote and this one will not, lest an old figure reach the paper. Nothing else."""
     try:
-        earlier = set(json.loads((out / _RECORD).read_bytes()))
+        earlier = set(json.loads((out / WRITTEN).read_bytes()))
     except (OSError, ValueError, TypeError):
         earlier = set()
     for path in [*out.glob("*.csv"), *out.glob("figures/*"), *out.glob("tables/*")]:
         if (name := path.relative_to(out).as_posix()) in earlier and name not in names:
             path.unlink()
-    (out / _RECORD).write_text(json.dumps(names, indent=0), encoding="utf-8", newline="")
+    (out / WRITTEN).write_text(json.dumps(names, indent=0), encoding="utf-8", newline="")
 
 
 def _embedded(png: Path) -> tuple[str, int]:

@@ -1,5 +1,6 @@
 """The answers and the audit as sentences, shared by the page and the terminal."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import median
@@ -69,16 +70,16 @@ def pooled_answer(evidence: Evidence, pool: Pool, aggregates: Sequence[Row]) -> 
 
 def overall(evidence: Evidence) -> list[str]:
     """For a study of many families: how often each arm won and lost."""
-    label, lines = evidence.results.label, []
-    tests = evidence.comparisons[evidence.comparisons["metric"] == "final"]
-    tests = tests[[Family(*key) in evidence.trained for key in tests[["env", "algo", "point"]].to_numpy()]]
-    for arm, verdicts in tests.groupby("arm", sort=False)["verdict"] if len(evidence.trained) > 1 else ():
-        counts = [int((verdicts == verdict).sum()) for verdict in ("better", "worse", "undecided")]
-        lines.append(
-            f"{label(arm)} is better than {label(evidence.baseline)} in {counts[0]} of {len(verdicts)} comparisons, "
-            f"worse in {counts[1]} and undecided in {counts[2]}."
-        )
-    return lines
+    label, verdicts = evidence.results.label, dict[str, Counter[str]]()
+    for family, rows in by_family(evidence.comparisons).items():
+        for row in rows:
+            if row["metric"] == "final" and family in evidence.trained:
+                verdicts.setdefault(row["arm"], Counter())[row["verdict"]] += 1
+    return [
+        f"{label(arm)} is better than {label(evidence.baseline)} in {counts['better']} of {counts.total()} "
+        f"comparisons, worse in {counts['worse']} and undecided in {counts['undecided']}."
+        for arm, counts in verdicts.items()
+    ]
 
 
 def scope(evidence: Evidence) -> str:

@@ -16,7 +16,6 @@ import numpy as np
 from analysis.errors import InputError
 
 LARGEST_FILE = 100 * 2**20
-SUFFIXES = (".csv", ".tsv", ".txt")
 _SEPARATORS = ",;\t|"
 _LONGEST_PREAMBLE = 60  # lines
 _LINE_END = re.compile(r"\r\n|\r|\n")

@@ -1,7 +1,7 @@
 """Finding other tools' logs in a source, and naming their runs."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
@@ -10,6 +10,7 @@ from analysis.readers import delimited, events, monitor, paths
 from analysis.readers.logs import Log, Reading
 from analysis.readers.tabular import read_table
 
+WRITTEN = ".files.json"  # in a report: the list of its files
 LARGEST_TOTAL = 2 * 2**30
 _EXAMPLE = "--pattern '{arm}/{env}.csv'"
 
@@ -17,21 +18,17 @@ _EXAMPLE = "--pattern '{arm}/{env}.csv'"
 def read_logs(source: Path, pattern: paths.Pattern | None, reading: Reading, skip: Sequence[Path]) -> list[Log]:
     """A file is read whatever its name. In a folder, the files in `skip` are not logs."""
     root = source if source.is_dir() else source.parent
-    files = [source] if root != source else [path for path in _candidates(source) if path.resolve() not in skip]
-    if not files:
-        raise InputError(f"{source} is not a results folder: it has no study.json, and no CSV, Monitor or event file")
-    named = {path: _names(path, root, pattern, reading.notes) for path in files}
-    chosen = {path: names for path, names in named.items() if names is not None}
-    if pattern and not chosen:
-        example = files[0].relative_to(root).as_posix()
-        raise InputError(f"no file in {source} matches --pattern {pattern.text!r}; it has files such as {example}")
-    others = [path for path in files if path not in chosen]
-    if not pattern and any(map(_is_worker, files)):
-        others = [path for path in files if not _is_worker(path)]  # such as the progress.csv beside them
-    if others:
+    files = _files_in(source, pattern, skip, reading.notes) if source.is_dir() else [source]
+    if pattern:
+        chosen = {path: names for path in files if (names := _names(path, root, pattern, reading.notes)) is not None}
+        if not chosen:
+            example = files[0].relative_to(root).as_posix()
+            raise InputError(f"no file in {source} matches --pattern {pattern.text!r}; it has files such as {example}")
+    else:
+        chosen = {path: {} for path in list(filter(_is_worker, files)) or files}  # not the progress.csv beside them
+    if others := [path for path in files if path not in chosen]:
         why = "do not match the pattern" if pattern else "lie beside Monitor or event files"
         reading.notes.append(f"Not read: {len(others)} of the files, which {why}, such as {others[0]}")
-        chosen = {path: names for path, names in chosen.items() if path not in set(others)}
     _require_sizes(source, list(chosen))
 
     logs, workers = [], dict[tuple[Path, tuple[tuple[str, str], ...]], list[Path]]()
@@ -49,27 +46,37 @@ def read_logs(source: Path, pattern: paths.Pattern | None, reading: Reading, ski
     return logs
 
 
-def _candidates(folder: Path) -> Iterator[Path]:
-    for parent, folders, names in os.walk(folder):
-        if {"index.html", "summary.csv"} <= set(names):  # a report of ours
+def _files_in(source: Path, pattern: paths.Pattern | None, skip: Sequence[Path], notes: list[str]) -> list[Path]:
+    suffixes = {".csv", ".tsv", PurePosixPath(pattern.text).suffix.lower() if pattern else ""} - {""}
+    files, ours, seen = [], [], set()
+    for parent, folders, names in os.walk(source, onerror=_unreadable, followlinks=True):
+        is_report = WRITTEN in names or {"index.html", "summary.csv"} <= set(names)
+        if is_results := bool({"study.json", "pack.json"} & set(names)):
+            ours.append(parent)
+        if is_report or is_results or (real := Path(parent).resolve()) in seen:
             folders.clear()
             continue
-        if parent != str(folder) and {"study.json", "pack.json"} & set(names):
-            raise InputError(f"{folder} is not a results folder; did you mean {parent}?")
+        seen.add(real)
         folders[:] = sorted(name for name in folders if not name.startswith((".", "__MACOSX")))
-        for path in sorted(Path(parent, name) for name in names if not name.startswith((".", "~$"))):
-            if path.suffix.lower() in delimited.SUFFIXES or events.is_event_file(path):
-                yield path
+        listed = sorted(Path(parent, name) for name in names if not name.startswith((".", "~$")))
+        files += [path for path in listed if path.suffix.lower() in suffixes or events.is_event_file(path)]
+    if not (files := [path for path in files if path.resolve() not in skip]):
+        mend = f"did you mean {ours[0]}?" if ours else "it has no study.json, and no CSV, Monitor or event file"
+        raise InputError(f"{source} is not a results folder; {mend}")
+    notes.extend(f"Not read: {folder}, which can be given as a source of its own" for folder in ours)
+    return files
+
+
+def _unreadable(error: OSError) -> None:
+    raise InputError(f"{error.filename} cannot be read: {error.strerror}")
 
 
 def _is_worker(path: Path) -> bool:
     return monitor.is_monitor(path) or events.is_event_file(path)
 
 
-def _names(path: Path, root: Path, pattern: paths.Pattern | None, notes: list[str]) -> dict[str, str] | None:
+def _names(path: Path, root: Path, pattern: paths.Pattern, notes: list[str]) -> dict[str, str] | None:
     """None if the pattern matches neither the file nor, for a worker's file, its folder."""
-    if pattern is None:
-        return {}
     relative = PurePosixPath(path.relative_to(root).as_posix())
     match = pattern.match(relative) or (pattern.match(relative.parent) if _is_worker(path) else None)
     if match and match[1]:

@@ -34,10 +34,11 @@ def read_table(path: Path, known: Mapping[str, str], reading: Reading) -> list[L
 
     clock = next((role for role in CLOCKS if role in columns), None)
     measures = list(seeds) or [columns["return"]]
-    numeric = measures + [columns[role] for role in (clock, "length") if role in columns]
+    numeric = measures + [columns[role] for role in dict.fromkeys([clock, "length", "episode"]) if role in columns]
     numbers = dict(zip(numeric, cells.numbers(sheet, numeric, reading.decimal), strict=True))
     steps = cells.whole(sheet, columns[clock], numbers[columns[clock]]) if clock else None
     lengths = numbers[columns["length"]] if "length" in columns else np.full(len(sheet.lines), np.nan)
+    episodes = numbers[columns["episode"]] if clock == "step" and "episode" in columns else None
     statuses = sheet.cells[:, columns["status"]] if "status" in columns else None
 
     logs, doubts = [], dict[str, list[str]]()
@@ -52,7 +53,7 @@ def read_table(path: Path, known: Mapping[str, str], reading: Reading) -> list[L
         for column in measures:
             run = _Run(sheet, rows, at, numbers[column][rows], doubts)
             run.drop_gaps(column, padded=bool(seeds))
-            if not (reading.pool_repeats or run.is_episodic(lengths, columns.get("episode"))):
+            if not (reading.pool_repeats or run.is_episodic(lengths, episodes)):
                 run.settle_repeats()
             if run.rows.size:
                 own = names | {"seed": str(seeds[column])} if seeds else names
@@ -97,12 +98,22 @@ class _Run:
             self._doubt(self.rows[gaps][0], problem, "such rows are skipped")
         self._keep(~missing)
 
-    def is_episodic(self, lengths: np.ndarray, episode_column: int | None) -> bool:
+    def is_episodic(self, lengths: np.ndarray, episodes: np.ndarray | None) -> bool:
         """Whether the rows are shown to be separate episodes, which parallel environments may end at one step."""
         if lengths[self.rows].sum() <= self.steps.max(initial=0):
             return True
-        episodes = () if episode_column is None else self.sheet.cells[self.rows, episode_column]
-        return len(set(zip(self.steps, episodes, strict=False))) == len(self.steps)
+        if episodes is None:
+            return False
+        numbers = episodes[self.rows]
+        if len(set(numbers)) == len(numbers) > 2:
+            rises = np.diff(self.steps[order := np.argsort(numbers)])
+            if rises.min() < 0 or not rises.any():
+                raise self.sheet.error(
+                    self.rows[order[rises.argmin() + 1]],
+                    "the step does not grow with the episodes. If that column is each episode's length, say so with "
+                    "--column length=NAME; if this is several runs, add the column that tells them apart",
+                )
+        return len(set(zip(self.steps, numbers, strict=True))) == len(self.steps)
 
     def settle_repeats(self) -> None:
         repeated = np.unique(self.steps, return_counts=True)[1] > 1
