@@ -1,6 +1,5 @@
 """ablate compare"""
 
-from pathlib import Path
 from typing import Annotated
 
 from typer import Argument
@@ -9,7 +8,7 @@ from ablation.cli import report
 
 
 def command(
-    source: Annotated[Path, Argument(metavar="SOURCE", help="A results folder, a packed copy or another tool's logs.")],
+    source: report.Source,
     arm: Annotated[str, Argument(metavar="A", help="An arm.")],
     baseline: Annotated[str, Argument(metavar="B", help="The arm to compare it with.")],
     pattern: report.Pattern = None,

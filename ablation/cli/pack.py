@@ -9,12 +9,13 @@ from ablation.cli import report
 
 
 def command(
-    source: report.Sources,
+    source: report.Source,
     out: Annotated[Path, Option(metavar="DIR", help="A new or empty folder, or an earlier packed copy.")],
     pattern: report.Pattern = None,
     column: report.Columns = None,
     decimal: report.Decimal = None,
     pool_repeats: report.PoolRepeats = False,
+    others: report.Others = None,
 ) -> None:
     """Write a small copy of some results, which gives the same tables."""
     from ablation.cli.terminal import say
@@ -22,7 +23,8 @@ def command(
     from analysis.packing import write_pack
 
     with report.bad_input():
-        evidence = require_runs(gather(source, **report.reading(pattern, column, decimal, pool_repeats)), source)
+        options = report.reading(pattern, column, decimal, pool_repeats)
+        evidence = require_runs(gather([source, *(others or [])], **options), source)
         runs = write_pack(evidence.results, evidence.trained, out)
     for note in evidence.results.notes:
         say(note)

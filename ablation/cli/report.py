@@ -17,9 +17,8 @@ if TYPE_CHECKING:
 _MOST_TABLES = 24
 _MOST_LINES = 8
 
-Sources = Annotated[
-    list[Path], Argument(metavar="SOURCE...", help="Results folders, packed copies or other tools' logs.")
-]
+Source = Annotated[Path, Argument(metavar="SOURCE", help="A results folder, a packed copy or another tool's logs.")]
+Others = Annotated[list[Path] | None, Argument(metavar="[SOURCE]...", help="More of the same study.")]
 Pattern = Annotated[str | None, Option(metavar="TEXT", help="How paths name the runs, as in '{arm}/{env}.csv'.")]
 Columns = Annotated[
     list[str] | None,
@@ -30,7 +29,7 @@ PoolRepeats = Annotated[bool, Option("--pool-repeats", help="Rows of one run and
 
 
 def command(
-    source: Sources,
+    source: Source,
     out: Annotated[Path | None, Option(metavar="DIR", help="Where to write. Default: SOURCE/report.")] = None,
     baseline: Annotated[str | None, Option(metavar="ARM", help="Default: the study's.")] = None,
     figures: Annotated[str, Option(metavar="WHICH", help="all, none, or auto: fewer for a large study.")] = "auto",
@@ -42,18 +41,19 @@ def command(
     column: Columns = None,
     decimal: Decimal = None,
     pool_repeats: PoolRepeats = False,
+    others: Others = None,
 ) -> None:
     """Write the figures, tables, audit and page of some results."""
     from ablation.cli.terminal import say
     from analysis import wording
-    from analysis.evidence import as_paths, gather, require_runs
+    from analysis.evidence import gather, require_runs
     from analysis.reporting import write_report
 
-    options = reading(pattern, column, decimal, pool_repeats)
+    sources, options = [source, *(others or [])], reading(pattern, column, decimal, pool_repeats)
     options.update({"reference": reference, "score_range": score_range})
     with bad_input():
-        evidence = require_runs(gather(source, baseline, **options), source)
-        report = write_report(evidence, as_paths(source), out, figures)
+        evidence = require_runs(gather(sources, baseline, **options), source)
+        report = write_report(evidence, sources, out, figures)
     show_audit(evidence.findings, report.notes)
     for chapter in report.chapters[:_MOST_TABLES]:
         show_table(chapter.main_table)

@@ -85,13 +85,14 @@ def test_unequal_budgets_are_scored_at_the_smallest():
     assert scores["evaluation"].isna().all()
 
 
-def test_several_folders_are_one_study_and_no_run_counts_twice():
+def test_several_folders_are_one_study_and_no_run_counts_twice(ablate):
     store({"a": flat(1, 3), "b": [{"episodes": [], "status": "running"}]}, root="first")
     store({"b": flat(7)}, root="second")
     final = analysis.summary(["first", "second"]).query("metric == 'final'")
     assert final[["arm", "mean", "unfinished"]].to_numpy().tolist() == [["a", 2, 0], ["b", 7, 0]]
-    with pytest.raises(analysis.InputError, match="hold the same run"):
-        analysis.summary(["first", "second", "first"])
+    assert ablate("report", "first", "second", "--figures", "none")[0] == 0
+    assert pd.read_csv("report/scores.csv")["final"].tolist() == [1, 3, 7]
+    assert "hold the same run" in ablate("pack", "first", "second", "first", "--out", "packed")[2]
 
 
 def test_a_mistyped_folder_or_option_is_refused():
