@@ -18,7 +18,7 @@ _MOST_TABLES = 24
 _MOST_LINES = 8
 
 Source = Annotated[Path, Argument(metavar="SOURCE", help="A results folder, a packed copy or another tool's logs.")]
-Others = Annotated[list[Path] | None, Argument(metavar="[SOURCE]...", help="More of the same study.")]
+Others = Annotated[list[Path] | None, Argument(metavar="MORE", help="Further sources of the same study.")]
 Pattern = Annotated[str | None, Option(metavar="TEXT", help="How paths name the runs, as in '{arm}/{env}.csv'.")]
 Columns = Annotated[
     list[str] | None,

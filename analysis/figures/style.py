@@ -47,10 +47,12 @@ def looks(results: Results, baseline: str) -> Looks:
     colors = [palette[index] for index in (0, 1, 2, 3, 4, 9, 5)]  # without the grey and the faint yellow and pink
     others = [arm for arm in results.arms if arm != baseline]
     styles = zip(others, itertools.cycle(colors), itertools.cycle(_DASHES), itertools.cycle(_MARKERS))
-    return {
-        arm: Look(textwrap.fill(results.label(arm), 30, max_lines=3, placeholder="..."), color, dash, marker)
-        for arm, color, dash, marker in [*styles, (baseline, "black", "-", "o")]
-    }
+    found: dict[str, Look] = {}
+    for arm, color, dash, marker in [(baseline, "black", "-", "o"), *styles]:
+        label = textwrap.fill(results.label(arm), 30, max_lines=3, placeholder="...")
+        taken = any(look.label == label for look in found.values())
+        found[arm] = Look(f"{label} #{len(found) + 1}" if taken else label, color, dash, marker)
+    return found
 
 
 @contextmanager
