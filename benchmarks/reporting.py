@@ -33,8 +33,8 @@ class Shape(NamedTuple):
         return self.envs * 2 * 10 * self.seeds
 
 
-# Few environments get every figure, and many get few of many figures; the study grows both ways.
-SHAPES = [Shape(1, 50), Shape(2, 25), Shape(5, 10), Shape(10, 5), Shape(17, 3), Shape(5, 100), Shape(50, 10)]
+# Three ways to have about 1,000 runs, and then the second with ten times the seeds or the environments.
+SHAPES = [Shape(1, 50), Shape(5, 10), Shape(17, 3), Shape(5, 100), Shape(50, 10)]
 
 
 def write_study(root: Path, shape: Shape) -> None:

@@ -1,5 +1,6 @@
 """From a sheet's text to numbers and names."""
 
+import contextlib
 import math
 import re
 import unicodedata
@@ -8,6 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from analysis.errors import InputError
 from analysis.readers.delimited import Sheet
 
 MARKS = {"point": ".", "comma": ","}
@@ -39,33 +41,37 @@ def is_number(text: str) -> bool:
 
 def numbers(sheet: Sheet, columns: Sequence[int], decimal: str | None) -> np.ndarray:
     """`[columns, rows]`. One decimal mark must explain every cell; if both do and they disagree, none is guessed."""
-    codes, texts = pd.factorize(sheet.cells[:, columns].ravel())
+    block = sheet.cells[:, columns]
+    # Semicolons suggest decimal commas. In any other file without commas in its numbers, points are decimal.
+    points = decimal == "point" or (not decimal and sheet.separator != ";")
+    if points:
+        with contextlib.suppress(ValueError):  # a clean file, which may be large, needs no look at each cell
+            clean = block.astype(float).T
+            return np.where(np.isfinite(clean), clean, math.inf)
 
-    def place(text: int) -> tuple[int, str]:
+    codes, texts = pd.factorize(block.ravel())
+    points = points and not any("," in text for text in texts)
+
+    def error(text: int, problem: str) -> InputError:
         row, column = divmod(int(np.argmax(codes == text)), len(columns))
-        return row, f"{texts[text].strip()!r} under {sheet.header[columns[column]].strip()!r}"
+        return sheet.error(row, f"{texts[text].strip()!r} under {sheet.header[columns[column]].strip()!r} {problem}")
 
-    readings, failures = {}, {}
-    # A file that separates by commas cannot easily have them in its numbers, so its points are decimal.
-    plain = sheet.separator != ";" and not any("," in text for text in texts)
-    for mark in [MARKS[decimal]] if decimal else ["."] if plain else MARKS.values():
+    readings, failures = [], []
+    for mark in [MARKS[decimal]] if decimal else MARKS.values():
         values = [number(text, mark) for text in texts]
         if None in values:
-            failures[mark] = values.index(None)
-        else:
-            readings[mark] = np.array(values)
-    if not readings and plain and not decimal and None not in (values := [number(text, ",") for text in texts]):
-        readings[","] = np.array(values)  # 1.000.000
+            failures.append(values.index(None))
+            continue
+        readings.append(np.array(values))
+        if points:
+            break
     if not readings:
-        row, cell = place(text := max(failures.values()))
         other = "has another decimal mark than expected from the other rows or --decimal"
-        raise sheet.error(row, f"{cell} {other if is_number(texts[text]) else 'is not a number'}")
-    first, *others = readings.values()
-    if others and (differing := np.flatnonzero((first != others[0]) & np.isfinite(first))).size:
-        row, cell = place(text := int(differing[0]))
-        both = f"{first[text]:.12g} or {others[0][text]:.12g}"
-        raise sheet.error(row, f"{cell} may be {both}; give --decimal point or --decimal comma")
-    return np.asarray(first[codes].reshape(-1, len(columns)).T)
+        raise error(max(failures), other if is_number(texts[max(failures)]) else "is not a number")
+    first, last = readings[0], readings[-1]
+    for text in np.flatnonzero((first != last) & np.isfinite(first))[:1]:
+        raise error(text, f"may be {first[text]:.12g} or {last[text]:.12g}; give --decimal point or --decimal comma")
+    return np.asarray(first[codes].reshape(block.shape).T)
 
 
 def whole(sheet: Sheet, column: int, values: np.ndarray) -> np.ndarray:

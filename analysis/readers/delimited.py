@@ -59,7 +59,8 @@ class Text:
 
         Only the rows of a `ragged` table may end early, and even there not the last without a line end.
         """
-        stream = io.StringIO(self.content, newline="")
+        # A StringIO would take four bytes for each character.
+        stream = io.TextIOWrapper(io.BytesIO(self.content.encode()), "utf-8", newline="")
         preamble = "".join(itertools.islice(stream, start))
         rows = csv.reader(stream, delimiter=separator, skipinitialspace=True)
         cells: list[str] = []
