@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 BUDGET = 1000
+DESIGN = {"design": "factorial", "factors": {"none": [], "a": ["a"], "b": ["b"], "a+b": ["a", "b"]}}
 UPDATES = {"loss": (1, 3), "policy_loss": (-1, 1), "value_loss": (2, 400)}
 
 

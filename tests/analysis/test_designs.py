@@ -6,9 +6,7 @@ from scipy import stats
 
 import analysis
 from benchmarks import coverage
-from tests.analysis.folders import flat, store
-
-DESIGN = {"design": "factorial", "factors": {"none": [], "a": ["a"], "b": ["b"], "a+b": ["a", "b"]}}
+from tests.analysis.folders import DESIGN, flat, store
 
 
 def test_each_half_of_the_seeds_is_scored_where_the_other_half_did_best():

@@ -17,10 +17,11 @@ from scipy import stats
 
 import analysis
 from analysis import markup, outline
+from analysis.auditing import CHECKS
 from analysis.evidence import gather
 from analysis.figures import style
 from benchmarks import reporting
-from tests.analysis.folders import flat, sound, store
+from tests.analysis.folders import DESIGN, flat, sound, store
 from tests.studies import ROOT, files
 
 HOSTILE = ["a_b & <c>", r"$\x$", "=1+1", "../up", "_[*x]|%#~^{--", "λ"]
@@ -28,7 +29,6 @@ HOSTILE = ["a_b & <c>", r"$\x$", "=1+1", "../up", "_[*x]|%#~^{--", "λ"]
 
 def every_feature(root="out"):
     """Two environments, a sweep, a factorial design and evaluations, with a diverged and an unfinished run."""
-    design = {"design": "factorial", "factors": {"none": [], "a": ["a"], "b": ["b"], "a+b": ["a", "b"]}}
     for env, point, final in [
         ("A-v0", "lr=0.1", 50),
         ("A-v0", "lr=1", 90),
@@ -36,10 +36,10 @@ def every_feature(root="out"):
         ("B-v0", "lr=1", 60),
     ]:
         evaluations = [(500, 1 / 3), (1000, final / 7)]
-        arms = {arm: sound(arm, 4, final + at, evaluations=evaluations) for at, arm in enumerate(design["factors"])}
+        arms = {arm: sound(arm, 4, final + at, evaluations=evaluations) for at, arm in enumerate(DESIGN["factors"])}
         arms["b"][0] |= {"status": "diverged", "steps": 300}
         arms["a"][3] |= {"status": "running"}
-        store(arms, env=env, point=point, root=root, report={"labels": {"a": "Alpha"}, "order": ["b"]}, **design)
+        store(arms, env=env, point=point, root=root, report={"labels": {"a": "Alpha"}, "order": ["b"]}, **DESIGN)
 
 
 @pytest.fixture(scope="module")
@@ -319,3 +319,15 @@ def test_a_study_with_nothing_to_score_or_compare_is_still_drawn():
     figures = {name: each.draw() for name, each in pictures().items() if "Toy" in name or "-all-" in name}
     assert not figures["returns-Toy-v0-ppo"].axes[0].lines
     assert "There is nothing to compare yet." in Path("out/report/index.html").read_text("utf-8")
+
+
+def test_the_manual_has_every_column_figure_and_finding_and_its_example_runs():
+    manual = (ROOT / "docs" / "report.md").read_text("utf-8")
+    every_feature("results/mine")
+    store({"none": flat(1, 2), "rbs": flat(2, 4)}, env="C-v0", root="results/mine", **DESIGN)
+    exec(re.search("```python\n(.*?)```", manual, re.DOTALL)[1], {})
+    tables = list(Path("paper").glob("*.csv"))
+    assert len(tables) == 8
+    assert all(f"| `{path.name}` | `{path.read_text().splitlines()[0]}`" in manual for path in tables)
+    kinds = {picture.kind for picture in pictures("packed").values()} | set(CHECKS)
+    assert [kind for kind in kinds if f"`{kind}`" not in manual] == []
