@@ -57,8 +57,7 @@ def same_settings(old: dict[str, Any], new: dict[str, Any]) -> bool:
 def finished_runs(grid: Grid, root: Path) -> set[tuple[Any, ...]]:
     """The identities of the stored runs that are results.
 
-    Refuses a grid that contradicts any of them, or that would cost an interrupted run its checkpoints.
-    A failed run's settings may change, since that is how it gets mended.
+    Refuses a grid that contradicts any of them, or that would cost an unfinished run its checkpoints.
     """
     if root.exists() and not root.is_dir():
         raise InputError(f"{root} is a file, not a folder; choose another --out")
@@ -70,7 +69,7 @@ def finished_runs(grid: Grid, root: Path) -> set[tuple[Any, ...]]:
     for folder, manifest in manifests.read_runs(root).items():
         group: Group = (manifest["env"], manifest["algo"], manifest["arm"], manifest["point"])
         is_result = manifest["status"] in manifests.FINISHED
-        if not (is_result or (manifest["status"] == "running" and group in wanted and checkpoints.steps_saved(folder))):
+        if not (is_result or (group in wanted and checkpoints.steps_saved(folder))):
             continue
         if folder != (proper := root / paths.run_folder(*group, manifest["seed"])):
             raise InputError(f"{folder} holds the run that belongs in {proper}; move it there, or out of {root}")

@@ -66,7 +66,8 @@ def test_stopping_the_parent_stops_the_workers(start, stop):
         process.kill()
     else:
         # A terminal signals the whole group, and a container's runtime only the parent.
-        os.killpg(process.pid, signal.SIGINT) if stop == "ctrl-c" else process.terminate()
+        send, number = (os.killpg, signal.SIGINT) if stop == "ctrl-c" else (os.kill, signal.SIGTERM)
+        send(process.pid, number)
         output = process.communicate(timeout=120)[0]
         assert process.returncode == 130
         assert "Interrupted" in output

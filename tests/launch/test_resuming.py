@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import signal
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -13,8 +14,9 @@ import safetensors.numpy
 
 import ablation
 from ablation.envs import history
-from ablation.launch import worker
+from ablation.launch import launch, worker
 from ablation.store import checkpoints
+from benchmarks.checkpoints import cost
 from tests.launch.faulty import FAULTY, after_update, interrupt, manifests, run
 from tests.studies import EVERY_NORMALIZER, EVERY_OPTION, EVERY_POLICY, EVERY_SITE, PLUGINS, files, learned, write_study
 
@@ -181,14 +183,17 @@ def test_changed_settings_never_cost_an_interrupted_run_its_checkpoint():
     assert files("out") == before
 
 
-def test_a_failed_run_that_was_mended_starts_again(monkeypatch):
+def test_a_failed_run_keeps_its_checkpoint_and_goes_on_from_it(monkeypatch):
     write_study(seeds=1)
+    run("whole")
     interrupt(3)
     with monkeypatch.context() as broken:
         broken.setattr(worker, "Agent", None)
         assert run()[["status", "steps"]].to_numpy().tolist() == [["failed", 120]]
-    assert "other settings); back to step 0" in run(overrides={"train.lr": 0.1})["notes"][0]
-    run("whole", overrides={"train.lr": 0.1})
+    with pytest.raises(ablation.InputError, match="remove those runs"):
+        run(overrides={"train.lr": 0.1})
+    run()
+    assert (manifests()[0]["resumed"]["from_steps"], "traceback" in manifests()[0]) == ([120], False)
     assert learned("out") == learned("whole")
 
 
@@ -224,3 +229,11 @@ def test_a_disk_that_fills_at_any_write_stops_the_launch_and_it_can_go_on(syncs,
     assert not list(Path("out").rglob("*.draft"))
     run()
     assert learned("out") == learned("whole")
+
+
+def test_the_throughput_benchmark_reseeds_and_saves_only_one_side(monkeypatch):
+    monkeypatch.setattr(history, "RESEED_AFTER", 8)
+    monkeypatch.setattr(launch, "prepare", partial(launch.prepare, overrides={"atari.max_frames": 24}))
+    result = cost(Path.cwd(), "num_envs = 2, hidden = [8]", seconds=0, repeats=2)
+    assert (result.steps, result.reseedings) == (30, 2)
+    assert [checkpoints.steps_saved(Path(side)) for side in ("plain", "saved")] == [[], [30, 20]]
