@@ -52,7 +52,7 @@ def test_workers_with_other_software_are_refused(two_workers, monkeypatch):
 def test_a_worker_killed_mid_run_changes_no_byte(two_workers, monkeypatch):
     address, folder = two_workers
     monkeypatch.setenv("ABLATE_CUE", str(folder / "cue"))
-    write_study(arms={"all": EVERY_SITE, "victim": {"td": "rbs", "advantage": f"{FAULTY}:KillsOnce"}})
+    write_study(arms={"all": EVERY_SITE, "victim": EVERY_SITE | {"advantage": f"{FAULTY}:KillsOnce"}})
     run("local")
     (folder / "cue").touch()
     runs = run(folder / "out", scheduler=address, jobs=2, checkpoint_every=0)

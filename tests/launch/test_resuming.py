@@ -30,15 +30,17 @@ def _quick(monkeypatch):
     monkeypatch.setattr(worker, "random_episodes", lambda source: [])
 
 
-def test_every_normalizer_resumes_in_other_cohorts_and_repeats_no_step():
+@pytest.mark.parametrize("observing", [False, True])  # these never share a cohort in A2C
+def test_every_normalizer_resumes_in_other_cohorts_and_repeats_no_step(observing):
     mine = {"mine": {"reward": f"{FAULTY}:Outgrows"}}
-    arms = EVERY_NORMALIZER | EVERY_OPTION | mine
+    every = EVERY_NORMALIZER | EVERY_OPTION | mine
+    arms = {name: arm for name, arm in every.items() if ("observation" in arm) == observing}
     write_study(arms=arms, seeds=1, steps=800, evaluation={"episodes": 2, "every": 300, "max_length": 9})
     run("whole", cohort=100)
     assert interrupt(7, cohort=100) == list(range(40, 281, 40))
     assert ablation.status("out")["status"].eq("interrupted").all()
     assert interrupt(11, cohort=100) == list(range(320, 721, 40))
-    assert run(cohort=7)["status"].eq("done").all()
+    assert run(cohort=5)["status"].eq("done").all()
     assert learned("out") == learned("whole")
     expected = {"count": 2, "exact": True, "from_steps": [280, 720], "notes": []}
     assert [manifest["resumed"] for manifest in manifests()] == [expected] * len(arms)
@@ -74,7 +76,7 @@ def test_other_kinds_of_update_resume(keys):
 
 
 def test_runs_that_stopped_at_different_steps_each_go_on_from_their_own():
-    write_study(seeds=3, arms={"all": EVERY_SITE, "nan": {"reward": f"{PLUGINS}:Poison"}})
+    write_study(seeds=3, arms={"all": EVERY_SITE, "nan": EVERY_SITE | {"reward": f"{PLUGINS}:Poison"}})
     run("whole")
     interrupt(2, only={"seed": 0})
     interrupt(7, only={"seed": 1})
