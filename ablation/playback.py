@@ -55,7 +55,7 @@ def evaluate(
     film = Film(spec.env, source) if path else None
     with reproducible():
         agent = Agent([spec], source.spaces, torch.device("cpu"))
-        agent.load(0, _stored_tensors(folder / "agent.safetensors", agent.tensors_of(0)))
+        agent.load([_stored_tensors(folder / "agent.safetensors", agent.tensors_of(0))])
         played = evaluation.evaluate(agent, film or source, seeds, protocol, step=0)
     if path and film:
         write_video(path, film.frames(played[0].length), film.rate)
@@ -108,7 +108,7 @@ def _stored_tensors(path: Path, expected: dict[str, torch.Tensor]) -> dict[str, 
     except (OSError, safetensors.SafetensorError) as error:
         raise InputError(f"{path} cannot be read ({error}); a packed copy has no agents") from None
     for name, value in expected.items():
-        if name not in tensors or tensors[name].shape != value.shape:
+        if name not in tensors or (name.startswith("network.") and tensors[name].shape != value.shape):
             raise InputError(f"{path} does not fit its run.json: it should have {name}, of shape {list(value.shape)}")
         if name.startswith("network.") and not tensors[name].isfinite().all():
             raise InputError(f"{path} is damaged: {name} is not finite")

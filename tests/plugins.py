@@ -288,3 +288,16 @@ class DoublingInPlace(Doubling):
 class FreezesTheCritic(ClipNorm):
     def apply(self, state, x, context):
         return {name: x[name] * (not name.startswith("critic.")) for name in x}
+
+
+class GrowingMean(Normalizer):
+    site = "observation"
+
+    def init(self, spec):
+        return {"mean": torch.zeros(())}
+
+    def update(self, state, x, context):
+        return {"mean": x.mean(0)}
+
+    def apply(self, state, x, context):
+        return x - state["mean"]

@@ -11,7 +11,7 @@ from ablation.errors import InputError, require_extra
 from ablation.launch import capacity, footprint, pool, progress, signals, stored
 from ablation.launch.cluster import Cluster
 from ablation.launch.cohorts import Cohort, form_cohorts, workers_that_fit
-from ablation.launch.devices import choose_devices, require_device_name
+from ablation.launch.devices import choose_devices, emulator_threads, require_device_name
 from ablation.launch.dispatch import Dispatch
 from ablation.launch.grid import Grid, resolve
 from ablation.launch.joining import join
@@ -161,7 +161,7 @@ def _train_missing(launch: Launch, observer: progress.Observer, stack: ExitStack
 
 
 def _local_workers(devices: Sequence[str], cohorts: int, in_process: bool) -> pool.Workers:
-    threads = max(capacity.usable_cores() // max(min(len(devices), cohorts), 1), 1)
+    threads = emulator_threads(devices[: max(cohorts, 1)], capacity.usable_cores())
     seats = [pool.Seat(str(index), device, threads) for index, device in enumerate(devices)]
     return pool.ThisProcess(seats[0]) if in_process else pool.Processes(seats)
 

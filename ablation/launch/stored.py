@@ -122,8 +122,9 @@ def _settings(manifest: manifests.Manifest, folder: Path) -> Settings:
 
 
 def _changes(old: Settings, new: Settings) -> dict[str, tuple[Any, Any]]:
-    # Version 0.1 stored no hash of a plug-in in a module, so there is none to contradict.
-    return old.model_copy(update={"sources": new.sources | old.sources}).differences(new)
+    # Version 0.1 stored no hash of a plug-in in a module, and no evaluation, so there is none to contradict.
+    evaluation = old.evaluation if "evaluation" in old.model_fields_set else new.evaluation
+    return old.model_copy(update={"sources": new.sources | old.sources, "evaluation": evaluation}).differences(new)
 
 
 def _parsed(stored: dict[str, Any]) -> Settings:

@@ -169,12 +169,12 @@ class Chains:
             for name, value in stage.state.items()
         }
 
-    def load(self, run: int, tensors: Mapping[str, Tensor]) -> None:
-        """Give one run the states that `state_of` gave."""
+    def load(self, saved: Sequence[Mapping[str, Tensor]]) -> None:
+        """The inverse of `state_of`, for every run. A state may have outgrown the keys, shapes and types of `init`."""
         for stage in self.stages:
-            if run in stage.members:
-                for name, value in stage.state.items():
-                    value[stage.members.index(run)] = tensors[f"{stage.label}.{name}"]
+            members, prefix = [saved[run] for run in stage.members], f"{stage.label}."
+            names = [name for name in members[0] if name.startswith(prefix)]
+            stage.state = {name.removeprefix(prefix): torch.stack([run[name] for run in members]) for name in names}
 
     def save(self, run: int) -> dict[str, Tensor]:
         """One run's states, and the effects that have yet to be read."""
@@ -182,12 +182,10 @@ class Chains:
         return self.state_of(run) | {stage.label: stage.sums[stage.members.index(run)] for stage in own}
 
     def restore(self, saved: Sequence[Mapping[str, Tensor]]) -> None:
-        """The inverse of `save`, for every run. A state may have outgrown the keys, shapes and types of `init`."""
+        """The inverse of `save`, for every run."""
+        self.load(saved)
         for stage in self.stages:
-            members, prefix = [saved[run] for run in stage.members], f"{stage.label}."
-            names = [name for name in members[0] if name.startswith(prefix)]
-            stage.state = {name.removeprefix(prefix): torch.stack([run[name] for run in members]) for name in names}
-            stage.sums = torch.stack([run[stage.label] for run in members])
+            stage.sums = torch.stack([saved[run][stage.label] for run in stage.members])
 
     @staticmethod
     def _apply(

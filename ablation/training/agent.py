@@ -128,12 +128,12 @@ class Agent:
             tensors |= chains.state_of(run)
         return tensors
 
-    def load(self, run: int, tensors: Mapping[str, Tensor]) -> None:
-        """The inverse of `tensors_of`."""
+    def load(self, saved: Sequence[Mapping[str, Tensor]]) -> None:
+        """The inverse of `tensors_of`, for every run."""
         for name, value in self.named_parameters.items():
-            value[run] = tensors[f"network.{name}"]
+            value.copy_(torch.stack([run[f"network.{name}"] for run in saved]))
         for chains in self.sites:
-            chains.load(run, tensors)
+            chains.load(saved)
 
     def save(self, run: int) -> Saved:
         """All that training has changed of one run. On a CPU the arrays are views, good until the next step."""

@@ -75,7 +75,7 @@ def test_init_writes_a_study_that_is_valid_with_its_comments_switched_on(ablate)
     text = re.sub(r"^# (\[|\w+ = )", r"\1", Path("study.toml").read_text(), flags=re.MULTILINE)
     Path("study.toml").write_text(text)
     Path("mine.py").write_text("from tests.plugins import RmsReward as MyNormalizer")
-    assert len(ablation.plan("study.toml")) == 6 * 3
+    assert len(ablation.plan("study.toml")) == (6 + 3) * 3  # the factors add three arms to `none`
 
 
 def test_help_imports_nothing_heavy():

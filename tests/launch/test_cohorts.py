@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from ablation import InputError
 from ablation.launch.cohorts import form_cohorts
-from ablation.launch.devices import choose_devices
+from ablation.launch.devices import choose_devices, emulator_threads
 from ablation.launch.launch import prepare
 from ablation.training.agent import cohort_key
 from tests.studies import PLUGINS, write_study
@@ -41,9 +41,18 @@ def test_every_run_is_trained_once(seeds, most, devices):
 def test_devices_on_a_machine_with_two_gpus(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
-    assert choose_devices("auto", None) == choose_devices("cuda", None) == ["cuda:0", "cuda:1"]
+    assert choose_devices("auto", None) == choose_devices("cuda", None) == ["cuda:0", "cuda:1"] * 2
     assert choose_devices("auto", 3) == ["cuda:0", "cuda:1", "cuda:0"]
-    assert choose_devices("cuda:1", None) == ["cuda:1"]
+    assert choose_devices("cuda:1", None) == ["cuda:1"] * 2
     assert choose_devices("cpu", 2) == ["cpu", "cpu"]
     with pytest.raises(InputError, match="the last GPU is cuda:1"):
         choose_devices("cuda:2", None)
+
+
+def test_a_gpus_workers_take_half_the_runs_each_and_share_its_cores():
+    assert sizes(["cuda:0"] * 2, seeds=6, envs=[f"{PLUGINS}:pixels"]) == [3, 3]
+    assert [emulator_threads(devices, 16) for devices in (["cuda:0"] * 2, ["cuda:0", "cuda:1"] * 2, ["cpu"] * 4)] == [
+        16,
+        8,
+        4,
+    ]

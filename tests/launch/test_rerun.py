@@ -125,3 +125,12 @@ def test_a_format_1_folder_can_be_extended(later_version, monkeypatch):
     runs = ablation.run(sample / "study.toml", out="out", seeds=3, jobs=1, report=False)
     assert runs["status"].value_counts().to_dict() == {"done": 6, "diverged": 3}
     assert before.items() <= stamps().items()
+
+
+def test_runs_from_before_evaluation_contradict_no_evaluation_table():
+    sample = ROOT / "tests" / "data" / "format-1"
+    plan = ablation.plan(sample / "study.toml", out=sample / "results", overrides={"evaluation.episodes": 0})
+    assert plan["missing"].eq(0).all()
+    ablation.run(write_study(seeds=1), out="out", jobs=1, report=False)
+    with pytest.raises(ablation.InputError, match=r"evaluation\.episodes: 0 there, 3 now"):
+        ablation.plan("study.toml", out="out", overrides={"evaluation.episodes": 3})
