@@ -39,7 +39,10 @@ def main(arguments: list[str] | None = None) -> int:
     cartpole = Work("CartPole-v1", "a2c", seeds=1024, steps=100_000, cores=None, device=device)
     pacman = Work("ALE/Pacman-v5", "a2c", seeds=8, steps=100_000, network="small-cnn", cores=None, device=device)
     if quick:
-        cartpole, pacman = replace(cartpole, seeds=2, steps=400, cores=1), replace(pacman, seeds=1, steps=80, cores=1)
+        cartpole, pacman = (
+            replace(cartpole, seeds=2, steps=400, cores=1),
+            replace(pacman, seeds=1, steps=80, cores=1, max_frames=40),
+        )
     print(f"\n{torch.cuda.get_device_name(0) if on_gpu else 'No GPU'}, torch {torch.__version__}\n\n{HEADER}")
     emulators = bare_emulator, replace(pacman, steps=max(pacman.steps // 4, 80))
     row = Row(f"Pacman A2C, {pacman.seeds} runs", "ablate", "the bare emulators", 0.8)

@@ -47,12 +47,14 @@ class Work:
     cores: int | None = 1  # None leaves the process all of them, and ablate its default number of workers
     device: str = "cpu"
     graphs: bool = True
+    max_frames: int = 108_000
 
     def write(self, folder: Path) -> Path:
         path = folder / "study.toml"
         path.write_text(
             f'envs = ["{self.env}"]\nalgos = ["{self.algo}"]\nseeds = {self.seeds}\nsteps = {self.steps}\n'
             f'[train]\nnetwork = "{self.network}"\n'
+            f"[atari]\nmax_frames = {self.max_frames}\n"
             "[evaluation]\nepisodes = 0\n"  # no peer evaluates either
             f"[arms]\n{_ELEVEN if self.eleven_arms else 'none = {}'}"
         )

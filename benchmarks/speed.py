@@ -49,11 +49,11 @@ def _cartpole(algo: str, steps: int, times_sb3: float) -> Case:
 _NATURE = Work("ALE/Pacman-v5", "a2c", seeds=1, steps=24_000, network="nature-cnn")
 _SMALL = replace(_NATURE, network="small-cnn")
 _GRID = Work("CartPole-v1", "a2c", seeds=64, steps=10_000)
-_PAIR = replace(_GRID, seeds=128, steps=30_000)
+_PAIR = replace(_GRID, seeds=256, steps=12_000)
 
 CASES = {
-    "cartpole-a2c": _cartpole("a2c", 81_920, times_sb3=20),
-    "cartpole-ppo": _cartpole("ppo", 40_960, times_sb3=12),
+    "cartpole-a2c": _cartpole("a2c", 61_440, times_sb3=20),
+    "cartpole-ppo": _cartpole("ppo", 30_720, times_sb3=12),
     "pacman-a2c": Case(
         {"SB3": (stable_baselines, _NATURE), "ablate": (ablate, _NATURE)},
         [Row("Pacman A2C, nature-cnn", "ablate", "SB3", 1.9)],
@@ -70,7 +70,7 @@ CASES = {
             "640 runs": (ablate, replace(_GRID, seeds=640)),
         },
         [
-            Row("CartPole A2C, 128 runs, two workers", "two workers", "one worker", 1.8),
+            Row("CartPole A2C, 256 runs, two workers", "two workers", "one worker", 1.8),
             Row("CartPole A2C, 640 runs", "640 runs", "64 runs", 0.9),
         ],
     ),

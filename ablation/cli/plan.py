@@ -43,7 +43,7 @@ def command(
         terminal.console().print(terminal.table(headers, shared, right=headers[2:]), "")
 
     missing = launch.missing()
-    left = sum(run.settings.steps for run in missing)
+    left = sum(run.settings.steps - cohort.start for cohort in launch.cohorts(missing) for run in cohort.runs)
     terminal.say(f"{len(missing)} of {len(launch.selected)} runs to train ({left:,} steps) into {launch.root}")
     if missing and not no_estimate:
         terminal.say(_cost(launch, missing))

@@ -62,5 +62,5 @@ def _default_size(run: RunSpec, source: EnvSource, *, on_gpu: bool) -> int:
     if source.spaces.pixels or run.settings.train.network != "mlp":
         return 16 if on_gpu else 1  # one run's images already keep a core busy
     if isinstance(source, TensorSource):
-        return 1024 if on_gpu else 64
+        return 1024 if on_gpu else 128  # a sixth faster per step than 64; 256 gains no more
     return 16  # stepping in Python takes most of the time, and more runs would only take memory
