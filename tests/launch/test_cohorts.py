@@ -22,8 +22,8 @@ def test_seeds_arms_and_rates_share_a_cohort_and_shapes_do_not():
 
 
 def test_default_sizes():
-    assert sizes(["cpu"], seeds=64) == [64]
-    assert sizes(["cpu"] * 2, seeds=130) == [32, 33, 32, 33]
+    assert sizes(["cpu"], seeds=128) == [128]
+    assert sizes(["cpu"] * 2, seeds=258) == [64, 65, 64, 65]
     assert sizes(["cuda:0"], seeds=130) == [130]
     assert sizes(["cpu"], seeds=3, envs=[f"{PLUGINS}:pixels"]) == [1, 1, 1]
     assert sizes(["cuda:0"], seeds=3, envs=[f"{PLUGINS}:pixels"]) == [3]
