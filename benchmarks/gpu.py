@@ -31,7 +31,8 @@ def main(arguments: list[str] | None = None) -> int:
         "-k",
         "cuda",
         "tests/training/test_devices.py",
-        "tests/training/test_graphs.py",
+        "tests/training/test_routines.py",
+        "tests/replay",
     ]
     failed = subprocess.run(tests, cwd=ROOT, check=False).returncode if on_gpu else 0
 
@@ -48,7 +49,7 @@ def main(arguments: list[str] | None = None) -> int:
     row = Row(f"Pacman A2C, {pacman.seeds} runs", "ablate", "the bare emulators", 0.8)
     report(Case({row.side: (ablate, pacman), row.peer: emulators}, [row]), repeats=1)
 
-    graphed, eager = (measure(ablate, replace(cartpole, graphs=graphs)).rate for graphs in (True, False))
+    graphed, eager = (measure(ablate, replace(cartpole, replay=replay)).rate for replay in (True, False))
     verdict = "met" if graphed >= _CARTPOLE_TARGET else "missed"
     print(
         f"| CartPole A2C, {cartpole.seeds:,} runs | {graphed:,.0f} | no CUDA graphs | {eager:,.0f} "

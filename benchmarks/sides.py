@@ -46,7 +46,7 @@ class Work:
     eleven_arms: bool = False
     cores: int | None = 1  # None leaves the process all of them, and ablate its default number of workers
     device: str = "cpu"
-    graphs: bool = True
+    replay: bool = True
     max_frames: int = 108_000
 
     def write(self, folder: Path) -> Path:
@@ -78,7 +78,7 @@ def ablate(work: Work, folder: Path) -> float:
     """From the start of the first cohort to the end of the last: building, training and writing every file."""
     import ablation
 
-    os.environ["ABLATE_CUDA_GRAPHS"] = str(int(work.graphs))
+    os.environ["ABLATE_REPLAY"] = str(int(work.replay))
     runs = ablation.run(work.write(folder), out=folder / "out", jobs=work.cores, device=work.device, report=False)
     if (runs["status"] != "done").any():
         raise RuntimeError(f"not every run finished:\n{runs}")

@@ -72,7 +72,7 @@ def test_every_setting_and_normalizer_is_documented():
 
 @pytest.mark.parametrize("side", [sides.ablate, sides.stable_baselines])
 def test_both_sides_of_the_benchmark_train_and_log(side, tmp_path, numerics, monkeypatch):
-    monkeypatch.setenv("ABLATE_CUDA_GRAPHS", "1")  # so that the benchmark's own setting is undone afterwards
+    monkeypatch.setenv("ABLATE_REPLAY", "1")  # so that the benchmark's own setting is undone afterwards
     assert side(sides.Work("CartPole-v1", "ppo", seeds=2, steps=1024), tmp_path) > 0
     logs = [path for path in tmp_path.rglob("*.csv") if len(path.read_text().splitlines()) > 1]
     assert len(logs) >= 4

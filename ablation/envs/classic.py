@@ -21,7 +21,7 @@ class Dynamics(ABC):
 
     def observe(self, state: Tensor) -> Tensor:
         """`[..., features]`"""
-        return torch.stack(state.unbind(), -1)
+        return state.movedim(0, -1)
 
 
 def _wrap(angle: Tensor) -> Tensor:

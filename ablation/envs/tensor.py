@@ -11,19 +11,18 @@ from torch import Tensor
 
 from ablation.envs.classic import Dynamics
 from ablation.envs.interface import Generators, Saved, Step, to_device
-from ablation.readable import is_readable
 
 _BLOCK = 64  # steps' worth of start states drawn at once
 
 
 class TensorEnvs:
     def __init__(self, dynamics: Dynamics, generators: Generators, num_envs: int, device: torch.device):
-        self._dynamics = dynamics
+        self._dynamics, self.time_limit = dynamics, dynamics.time_limit
         self._starts = _Starts(dynamics, generators, num_envs, device)
         self._restarts: Iterator[Tensor] = self._starts
 
     def draw_starts(self, steps: int) -> Tensor:
-        """What that many steps would draw, for `restarting_from`: a CUDA graph cannot draw on the host."""
+        """What that many steps would draw, for `restarting_from`: a recording cannot draw on the host."""
         return torch.stack([next(self._starts) for _ in range(steps)])
 
     @contextmanager
@@ -37,18 +36,17 @@ class TensorEnvs:
     def reset(self) -> Tensor:
         self.state = next(self._starts)
         self.age = torch.zeros_like(self.state[0], dtype=torch.int64)
-        return self._dynamics.observe(self.state).float()
+        return self._observe(self.state)
 
     def step(self, actions: Tensor) -> Step:
         reached, rewards, terminated = self._dynamics.advance(self.state, actions)
         age = self.age + 1
-        truncated = (age >= self._dynamics.time_limit) & ~terminated
+        truncated = (age >= self.time_limit) & ~terminated
         finished = terminated | truncated
         self.state = torch.where(finished, next(self._restarts), reached)
         self.age = age.masked_fill(finished, 0)
-        none_cut = is_readable(truncated) and not truncated.any()
-        cut_off = None if none_cut else self._dynamics.observe(reached).float()
-        return Step(self._dynamics.observe(self.state).float(), rewards, terminated, truncated, finished, cut_off)
+        cut_off = self._observe(reached)
+        return Step(self._observe(self.state), rewards, terminated, truncated, finished, cut_off)
 
     def save(self, run: int) -> Saved:
         state, age = (x.cpu().numpy().copy() for x in (self.state[:, run], self.age[run]))
@@ -58,10 +56,13 @@ class TensorEnvs:
         self.state = torch.from_numpy(np.stack([run["state"] for run in saved], 1)).to(self._starts.device)
         self.age = torch.from_numpy(np.stack([run["age"] for run in saved])).to(self._starts.device)
         self._starts.skip(int(saved[0]["starts"]))
-        return self._dynamics.observe(self.state).float(), np.zeros(self.age.shape, bool)
+        return self._observe(self.state), np.zeros(self.age.shape, bool)
 
     def close(self) -> None:
         pass
+
+    def _observe(self, state: Tensor) -> Tensor:
+        return self._dynamics.observe(state).to(torch.float32, memory_format=torch.contiguous_format)
 
 
 class _Starts(Iterator[Tensor]):

@@ -6,6 +6,7 @@ import time
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from itertools import islice
 
 import torch
 from joblib.externals.loky import ProcessPoolExecutor
@@ -17,6 +18,7 @@ from ablation.training.agent import Agent, cohort_key
 from ablation.training.evaluation import evaluate
 from ablation.training.loop import train
 from ablation.training.numerics import reproducible
+from ablation.training.routines import slow_rollouts
 
 _TRIAL_SECONDS = 0.5
 _TRIAL_LENGTH = 500  # steps of an evaluation episode; how long a trained policy will last is not known
@@ -65,8 +67,8 @@ def _trial(cohort: Cohort, device: str) -> float:
 def _training_seconds(agent: Agent, source: EnvSource, seeds: Sequence[int], budget: int) -> float:
     started = time.perf_counter()
     with closing(train(agent, source, seeds, budget)) as iterations:
-        # The first iteration pays for building the environments and for warming up.
-        first = next(iterations).steps
+        # The first ones pay for building the environments, for warming up and for recording.
+        first = max(iteration.steps for iteration in islice(iterations, slow_rollouts(agent, budget)))
         warm = time.perf_counter()
         for iteration in iterations:
             elapsed = time.perf_counter() - warm

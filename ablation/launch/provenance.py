@@ -2,7 +2,6 @@
 
 import hashlib
 import platform
-import re
 import subprocess
 from functools import cache
 from importlib import metadata
@@ -10,6 +9,8 @@ from pathlib import Path
 from typing import Any
 
 import torch
+
+from ablation.cpu import cpu_model
 
 _PACKAGES = ("rl-ablation", "torch", "numpy", "gymnasium", "ale-py")
 
@@ -35,9 +36,7 @@ def processor(device: str) -> str:
     """The model of the CPU or GPU, on which a run's rounding depends."""
     if device != "cpu":
         return torch.cuda.get_device_name(device)
-    listing = Path("/proc/cpuinfo")
-    model = re.search(r"^model name\s*: (.+)", listing.read_text() if listing.exists() else "", re.MULTILINE)
-    return f"{model[1] if model else platform.machine()}, {torch.backends.cpu.get_cpu_capability()}"
+    return f"{cpu_model()}, {torch.backends.cpu.get_cpu_capability()}"
 
 
 def _versions() -> dict[str, str | None]:

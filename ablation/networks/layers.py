@@ -8,23 +8,25 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from ablation.cpu import cpu_model
 from ablation.networks.layout import padded
 
 Activation = Literal["tanh", "relu"] | None
 Weights = Mapping[str, Tensor]  # from `Layout.stored`, with a run axis
 
 _ONE = torch.ones(())
+_SLOW_TANH = "Intel" not in cpu_model()  # torch's is MKL's, which is fast only there
 
 
 def _dense(x: Tensor, weight: Tensor, bias: Tensor, activation: Activation) -> Tensor:
-    if activation == "tanh" and x.is_cpu:
+    if activation == "tanh" and x.is_cpu and _SLOW_TANH:
         # tanh(z) = 1 - 2 / (exp(2z) + 1) to within 2e-7, in a third of the time of torch's own. exp2 is the faster,
         # but rounds differently in the tail of a buffer, which a multiple of 32 values does not have.
-        binary = x.shape[1] * weight.shape[1] % 32 == 0
+        binary = x.shape[1] * weight.shape[2] % 32 == 0
         factor = 2 / math.log(2) if binary else 2
-        y = torch.baddbmm(bias[:, None], x, weight.mT, beta=factor, alpha=factor)
+        y = torch.baddbmm(bias[:, None], x, weight, beta=factor, alpha=factor)
         return torch.sub(_ONE, (y.exp2_() if binary else y.exp_()).add_(_ONE).reciprocal_(), alpha=2, out=y)
-    y = torch.baddbmm(bias[:, None], x, weight.mT)
+    y = torch.baddbmm(bias[:, None], x, weight)
     return y if activation is None else y.tanh_() if activation == "tanh" else y.relu_()
 
 
@@ -48,9 +50,9 @@ class _Dense(torch.autograd.Function):
             upstream = torch.ops.aten.tanh_backward(upstream, y)
         elif context.activation == "relu":
             upstream = torch.ops.aten.threshold_backward(upstream, y, 0)
-        to_input = upstream.bmm(weight) if context.needs_input_grad[0] else None
+        to_input = upstream.bmm(weight.mT) if context.needs_input_grad[0] else None
         # BLAS is several times slower at a result with few columns than at its transpose.
-        to_weight = x.mT.bmm(upstream).mT if x.shape[2] < 16 else upstream.mT.bmm(x)
+        to_weight = upstream.mT.bmm(x).mT if weight.shape[2] < 16 else x.mT.bmm(upstream)
         return to_input, to_weight, upstream.sum(1), None, None
 
 
@@ -64,12 +66,12 @@ def pad_matrices(x: Tensor) -> Tensor:
 def dense(
     x: Tensor, weight: Tensor, bias: Tensor, activation: Activation = None, known: Tensor | None = None
 ) -> Tensor:
-    """From padded `[runs, samples, in]` and stored `[runs, out, in]` to `[runs, samples, out]`.
+    """From padded `[runs, samples, in]` and stored `[runs, in, out]` to `[runs, samples, out]`.
 
     `known` is the result, if the same weights have already been applied to the same `x`.
     """
-    if bias.shape[1] != weight.shape[1]:
-        bias = bias[:, : weight.shape[1]]
+    if bias.shape[1] != weight.shape[2]:
+        bias = bias[:, : weight.shape[2]]
     if not torch.is_grad_enabled():
         return _dense(x, weight, bias, activation)
     result: Tensor = _Dense.apply(x, weight, bias, activation, known)

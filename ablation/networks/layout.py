@@ -33,19 +33,21 @@ class Parameter:
 
     @property
     def stored(self) -> tuple[int, ...]:
-        """The shape in memory. Convolution kernels are channels-last."""
+        """The shape in memory. Kernels are channels-last, and matrices `[in, out]`, which BLAS multiplies fastest."""
         match self.shape:
             case (outputs, inputs, height, width):
                 return outputs, height, width, inputs
             case (outputs,):
                 return (-(-outputs // _LINE) * _LINE,)
             case _:
-                return tuple(map(padded, self.shape))
+                return tuple(map(padded, reversed(self.shape)))
 
     def trim(self, stored: Tensor) -> Tensor:
         """A view of `[..., *stored]` as `[..., *shape]`."""
         if len(self.shape) == 4:
             return stored.movedim(-1, -3)
+        if len(self.shape) == 2:
+            stored = stored.mT
         for axis, side in enumerate(self.shape, -len(self.shape)):
             stored = stored.narrow(axis, 0, side)
         return stored
@@ -54,7 +56,9 @@ class Parameter:
         """The inverse of `trim`."""
         if len(self.shape) == 4:
             return value.movedim(-3, -1)
-        extra = [room - side for room, side in zip(self.stored, self.shape, strict=True)]
+        if len(self.shape) == 2:
+            value = value.mT
+        extra = [room - side for room, side in zip(self.stored, reversed(self.shape), strict=True)]
         return functional.pad(value, [n for side in extra[::-1] for n in (0, side)]) if any(extra) else value
 
 

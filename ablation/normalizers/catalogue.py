@@ -75,10 +75,13 @@ def load_plug_in(name: str, sources: Sources) -> type[Normalizer]:
     return kind
 
 
+def plug_ins(chains: Mapping[str, Sequence[Use]]) -> list[str]:
+    return [use.use for site, chain in chains.items() for use in chain if use.use not in BUILT_IN[site]]
+
+
 def fingerprints(chains: Mapping[str, Sequence[Use]], sources: Sources) -> dict[str, str]:
     """A hash of each plug-in's source, by its name in the study."""
-    names = [use.use for site, chain in chains.items() for use in chain if use.use not in BUILT_IN[site]]
-    return {name: sources.fingerprint(_reference(name)) for name in names}
+    return {name: sources.fingerprint(_reference(name)) for name in plug_ins(chains)}
 
 
 def with_new_options(site: str, use: Use) -> Use:

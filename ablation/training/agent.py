@@ -1,6 +1,7 @@
 """Everything that a cohort learns or is tuned by, in one value."""
 
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import torch
@@ -8,6 +9,7 @@ from torch import Tensor
 
 from ablation.envs.interface import Saved, Spaces
 from ablation.networks.actor_critic import ActorCritic
+from ablation.normalizers.catalogue import plug_ins
 from ablation.normalizers.protocol import Spec
 from ablation.streams import Stream, generator
 from ablation.study.settings import Train
@@ -47,6 +49,16 @@ def _splits_lr(train: Train) -> bool:
     return train.actor_lr is not None or train.critic_lr is not None
 
 
+def _in_step(runs: Sequence[RunSpec], device: torch.device) -> list[slice]:
+    """The ranges of runs with one learning rate. Whether there are any depends on nothing but `cohort_key`."""
+    train = runs[0].settings.train
+    if device.type != "cpu" or train.target_kl or _splits_lr(train):
+        return []
+    rates = [run.settings.train.lr for run in runs]
+    edges = [index for index, rate in enumerate(rates) if index == 0 or rate != rates[index - 1]]
+    return [slice(*pair) for pair in pairwise([*edges, len(runs)])]
+
+
 def _number(train: Train, name: str) -> float:
     value: float | None = getattr(train, name)
     return value if value is not None else train.lr if name.endswith("_lr") else 0.0
@@ -57,9 +69,9 @@ def _reuses_maps(run: RunSpec) -> bool:
 
     It would if it takes one step on the whole rollout, and no normalizer can show the learner other inputs.
     """
-    train = run.settings.train
-    one_step = train.epochs == train.minibatches == 1
-    return one_step and "observation" not in run.settings.normalizers
+    train, chain = run.settings.train, run.settings.normalizers.get("observation", [])
+    same_inputs = not plug_ins({"observation": chain}) and all(use.options.get("acting", True) for use in chain)
+    return train.epochs == train.minibatches == 1 and same_inputs
 
 
 class Agent:
@@ -71,6 +83,7 @@ class Agent:
             for name in Hyperparameters._fields
         )
         self.reuses_maps = all(map(_reuses_maps, runs))
+        self.has_plug_ins = any(plug_ins(run.settings.normalizers) for run in runs)
         self.objective = OBJECTIVES[runs[0].algo]
         self.network = ActorCritic(
             train,
@@ -89,7 +102,7 @@ class Agent:
         # Autograd's leaves share the flat buffer's memory, so that one optimizer pass moves them all.
         self.weights = {name: view.detach().requires_grad_() for name, view in layout.stored(self.parameters).items()}
         self.named_parameters = layout.named(self.parameters)
-        self.optimizer = OPTIMIZERS[train.optimizer](self.parameters, train.optimizer_eps)
+        self.optimizer = OPTIMIZERS[train.optimizer](self.parameters, train.optimizer_eps, _in_step(runs, device))
         self.learning_rates = self._learning_rates()
         self.memory = self.blank_memory(train.num_envs)  # the training environments', between rollouts
 

@@ -13,15 +13,14 @@ from torch import Tensor
 from ablation.envs.interface import Envs, Saved
 from ablation.envs.lookup import EnvSource
 from ablation.streams import Stream, generator
-from ablation.study.settings import Evaluation, Train
+from ablation.study.settings import Evaluation
 from ablation.training.agent import Agent
 from ablation.training.allocator import keep_freed_memory
 from ablation.training.episodes import Episode, Episodes
 from ablation.training.evaluation import evaluate
 from ablation.training.noise import Noise
 from ablation.training.random_policy import calibration_observations
-from ablation.training.rollout import Rollout
-from ablation.training.routines import routines
+from ablation.training.routines import routine
 from ablation.training.saving import Resume, part_of, save_parts
 
 
@@ -50,21 +49,14 @@ def train(
     with closing(source.build(generators, num_envs, device, threads)) as envs:
         observations = _restore(resume, agent, envs, noise, episodes) if resume else envs.reset()
         save = partial(save_parts, {"agent": agent, "envs": envs, "noise": noise, "episodes": episodes})
-        play, learn = routines(agent, envs)
+        advance = routine(agent, envs, noise, steps - episodes.steps)
         while episodes.steps < steps:
             before, left = episodes.steps, math.ceil((steps - episodes.steps) / num_envs)
             draws = noise.for_actions(min(settings.rollout, left)) if settings.rollout else noise.step_by_step(left)
-            rollout, observations = play(observations, draws)
-            # What is left of the budget after the last whole rollout is played, but not learned from.
-            statistics = None
-            if _is_whole(rollout, settings):
-                orders = noise.for_minibatches(rollout.rewards.shape[1])
-                statistics = learn(rollout, orders, 1 - before / steps)
+            remaining = torch.full((), 1 - before / steps, device=device)
+            observations, rewards, finished, statistics, finite = advance(observations, draws, remaining)
 
-            # A NaN or an infinity anywhere survives a sum.
-            check = agent.parameters.sum(1) + rollout.rewards.sum((1, 2)) + rollout.values.sum((1, 2))
-            finite = torch.isfinite(check if statistics is None else check + statistics[:, 0])
-            ended = episodes.add(rollout.rewards, rollout.finished)
+            ended = episodes.add(rewards, finished)
             evaluated = []
             if _evaluation_is_due(agent.evaluation, before, episodes.steps, steps):
                 evaluated = evaluate(agent, source, seeds, agent.evaluation, episodes.steps, threads)
@@ -82,12 +74,6 @@ def _restore(resume: Resume, agent: Agent, envs: Envs, noise: Noise, episodes: E
         agent.memory.masked_fill_(torch.from_numpy(astray).to(agent.memory.device)[..., None], 0)
     resume.report(astray)
     return observations
-
-
-def _is_whole(rollout: Rollout, settings: Train) -> bool:
-    if settings.rollout:
-        return rollout.rewards.shape[1] == settings.rollout
-    return int(rollout.finished.sum()) == settings.episodes_per_update
 
 
 def _evaluation_is_due(protocol: Evaluation, before: int, after: int, budget: int) -> bool:

@@ -1,6 +1,7 @@
 """Optimizers over a flat `[runs, size]` buffer. The learning rate is `[runs, 1]`, or `[runs, size]`."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
@@ -15,8 +16,12 @@ def _average_squares(average: Tensor, gradient: Tensor, decay: float) -> Tensor:
 
 
 class Optimizer(ABC):
-    def __init__(self, parameters: Tensor, eps: float):
-        self._parameters, self._eps = parameters, eps
+    def __init__(self, parameters: Tensor, eps: float, in_step: Sequence[slice] = ()):
+        """`in_step` may split the runs into ranges that each have one learning rate, and never miss a step.
+
+        Adam and RMSprop then take one pass over memory instead of six or seven, with other rounding.
+        """
+        self._parameters, self._eps, self._in_step = parameters, eps, in_step
         self._scratch = torch.zeros_like(parameters)
         self.state = self._initial_state()  # each is `[runs, ...]`, and changes in place
 
@@ -36,24 +41,40 @@ class Optimizer(ABC):
     @abstractmethod
     def _step(self, gradient: Tensor, lr: Tensor) -> None: ...
 
+    def _descend(self, direction: Tensor, divisor: Tensor, lr: Tensor) -> None:
+        self._parameters.addcmul_(torch.div(direction, divisor, out=divisor), lr, value=-1)
+
+    def _fused_adam(
+        self, gradient: Tensor, lr: Tensor, mean: Tensor, steps: Tensor, decays: tuple[float, float]
+    ) -> None:
+        """The kernel behind `torch.optim.Adam(fused=True)`."""
+        options = {"beta1": decays[0], "beta2": decays[1], "eps": self._eps, "weight_decay": 0.0}
+        for runs in self._in_step:
+            tensors = ([x[runs]] for x in (self._parameters, gradient, mean, self.state["square"]))
+            count, rate = steps[runs.start, 0], lr[runs.start, 0]
+            torch.ops.aten._fused_adam_(*tensors, [], [count], lr=rate, amsgrad=False, maximize=False, **options)
+
 
 class Adam(Optimizer):
     """Kingma and Ba 2015, with decays 0.9 and 0.999, as in `torch.optim`."""
 
     def _initial_state(self) -> dict[str, Tensor]:
         zeros = torch.zeros_like(self._parameters)
-        self._decays = zeros.new_tensor([0.9, 0.999], dtype=torch.float64)
-        return {"mean": zeros, "square": zeros.clone(), "decayed": self._decays.new_ones(len(zeros), 2)}
+        self._log_decays = zeros.new_tensor([0.9, 0.999], dtype=torch.float64).log()
+        return {"mean": zeros, "square": zeros.clone(), "steps": zeros.new_zeros(len(zeros), 1)}
 
     def _step(self, gradient: Tensor, lr: Tensor) -> None:
+        steps = self.state["steps"].add_(1)
+        if self._in_step:
+            self._fused_adam(gradient, lr, self.state["mean"], steps, (0.9, 0.999))
+            return
         mean = self.state["mean"].lerp_(gradient, 0.1)
         square = _average_squares(self.state["square"], gradient, 0.999)
         # The bias corrections go into eps and the step size, which saves two passes over the buffer.
-        mean_bias, square_bias = (1 - self.state["decayed"].mul_(self._decays)).float().split(1, 1)
+        mean_bias, square_bias = (1 - (steps * self._log_decays).exp()).float().split(1, 1)
         root = square_bias.sqrt()
-        direction = torch.sqrt(square, out=self._scratch).add_(self._eps * root)
-        torch.div(mean, direction, out=direction)
-        self._parameters.addcmul_(direction, lr * (root / mean_bias), value=-1)
+        divisor = torch.sqrt(square, out=self._scratch).add_(self._eps * root)
+        self._descend(mean, divisor, lr * (root / mean_bias))
 
 
 class RMSprop(Optimizer):
@@ -63,22 +84,23 @@ class RMSprop(Optimizer):
         return {"square": torch.zeros_like(self._parameters)}
 
     def _step(self, gradient: Tensor, lr: Tensor) -> None:
-        direction = self._divisor(_average_squares(self.state["square"], gradient, 0.99))
-        torch.div(gradient, direction, out=direction)
-        self._parameters.addcmul_(direction, lr, value=-1)
+        if self._in_step:
+            # It is Adam without momentum, after so many steps that no bias is left to correct.
+            self._fused_adam(gradient, lr, gradient, torch.full_like(lr, 1e6), (0.0, 0.99))
+            return
+        square = _average_squares(self.state["square"], gradient, 0.99)
+        self._descend(gradient, torch.sqrt(square, out=self._scratch).add_(self._eps), lr)
 
-    def _divisor(self, square: Tensor) -> Tensor:
-        return torch.sqrt(square, out=self._scratch).add_(self._eps)
 
-
-class TensorFlowRMSprop(RMSprop):
+class TensorFlowRMSprop(Optimizer):
     """As in TensorFlow 1: starting from one, with eps inside the root. Its first steps are much smaller."""
 
     def _initial_state(self) -> dict[str, Tensor]:
         return {"square": torch.ones_like(self._parameters)}
 
-    def _divisor(self, square: Tensor) -> Tensor:
-        return torch.add(square, self._eps, out=self._scratch).sqrt_()
+    def _step(self, gradient: Tensor, lr: Tensor) -> None:
+        square = _average_squares(self.state["square"], gradient, 0.99)
+        self._descend(gradient, torch.add(square, self._eps, out=self._scratch).sqrt_(), lr)
 
 
 class SGD(Optimizer):

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from ablation.envs.interface import Envs, Step
+from ablation.envs.tensor import TensorEnvs
 from ablation.networks.torso import Maps
-from ablation.readable import is_readable
 from ablation.training.agent import Agent
 
 
@@ -69,18 +69,14 @@ def collect(
     this agent's `policy_step`.
     """
     network, act = agent.network, act or partial(policy_step, agent)
-
-    def appraise(observations: Tensor, memory: Tensor | None) -> Tensor:
-        inputs = agent.inputs(observations, acting=True)
-        return inputs if network.critic_waits else network.values(agent.weights, inputs, memory)
-
+    cuts = _Cuts(agent, envs.time_limit if isinstance(envs, TensorEnvs) else 1)
     rows, maps_by_step, memories = [], [], []
     awaited = agent.train.episodes_per_update
     for step_noise in noise:
         choice = act(observations, step_noise, agent.memory)
         step = envs.step(agent.playable(choice.actions))
-        at_cut = choice.appraisal if step.cut_off is None else appraise(step.cut_off, choice.memory)
-        outcome = step.rewards, step.terminated, step.truncated, step.finished, at_cut
+        cuts.add(step, choice.memory)
+        outcome = step.rewards, step.terminated, step.truncated, step.finished
         rows.append((observations, choice.actions, choice.log_probabilities, choice.appraisal, *outcome))
         maps_by_step.append(choice.maps)
         if agent.memory is not None:
@@ -92,25 +88,59 @@ def collect(
 
     columns = [torch.stack(column, 1) for column in zip(*rows, strict=True)]
     maps = {name: torch.stack([each[name] for each in maps_by_step], 1) for name in maps_by_step[0]}
-    rollout = Rollout._make([*columns, maps, torch.stack(memories, 1) if memories else None])
-    last = appraise(observations, agent.memory)
+    rollout = Rollout._make([*columns, cuts.values(), maps, torch.stack(memories, 1) if memories else None])
     if network.critic_waits:
-        rollout, last = _with_values(agent, rollout), network.values(agent.weights, last)
-    following = torch.cat([rollout.values[:, 1:], last[:, None]], 1)
+        rollout = _with_values(agent, rollout)
+    following = torch.cat([rollout.values[:, 1:], _value(agent, observations, agent.memory)[:, None]], 1)
     return rollout._replace(next_values=torch.where(rollout.truncated, rollout.next_values, following)), observations
+
+
+class _Cuts:
+    """The values of the states at which a time limit cut an episode off.
+
+    An environment is cut at most once in `window` steps, so one pass of the critic serves that many.
+    """
+
+    def __init__(self, agent: Agent, window: int):
+        self._agent, self._window = agent, window
+        self._values: list[Tensor] = []
+        self._steps = 0
+        self._observations: Tensor | None = None
+        self._memory: Tensor | None = None
+
+    def add(self, step: Step, memory: Tensor | None) -> None:
+        if self._steps == self._window:
+            self._close()
+        self._steps, self._shape = self._steps + 1, step.truncated.shape
+        self._observations = _where_cut(step, step.cut_off, self._observations)
+        self._memory = _where_cut(step, memory, self._memory)
+
+    def values(self) -> Tensor:
+        """`[runs, time, envs]`, which means something only where a step was truncated."""
+        self._close()
+        return torch.cat(self._values, 1)
+
+    def _close(self) -> None:
+        if self._observations is None:
+            values = self._agent.parameters.new_zeros(self._shape)
+        else:
+            values = _value(self._agent, self._observations, self._memory)
+        self._values.append(values[:, None].expand(-1, self._steps, -1))
+        self._steps, self._observations, self._memory = 0, None, None
+
+
+def _where_cut(step: Step, new: Tensor | None, old: Tensor | None) -> Tensor | None:
+    return new if new is None or old is None else torch.where(step.truncated[..., None], new, old)
+
+
+def _value(agent: Agent, observations: Tensor, memory: Tensor | None) -> Tensor:
+    return agent.network.values(agent.weights, agent.inputs(observations, acting=True), memory)
 
 
 def _with_values(agent: Agent, rollout: Rollout) -> Rollout:
     """Turn the critic's inputs into values. One pass over a whole rollout costs far less than one a step."""
-    network, steps = agent.network, rollout.truncated.shape
+    steps = rollout.truncated.shape
     maps: Maps = {}
-    values = network.values(agent.weights, rollout.values.flatten(1, 2), maps=maps).reshape(steps)
+    values = agent.network.values(agent.weights, rollout.values.flatten(1, 2), maps=maps).reshape(steps)
     reused = {name: torch.unflatten(x, 1, steps[1:]) for name, x in maps.items() if agent.reuses_maps}
-
-    inputs, at_cuts = rollout.next_values.flatten(1, 2), values
-    if not is_readable(values):
-        at_cuts = network.values(agent.weights, inputs).reshape(steps)
-    elif len(runs := rollout.truncated.flatten(1).any(1).nonzero()[:, 0]):  # only the runs that met a time limit
-        weights = {name: x.index_select(0, runs) for name, x in agent.weights.items() if name.startswith("critic.")}
-        at_cuts = values.index_copy(0, runs, network.values(weights, inputs[runs]).reshape(-1, *steps[1:]))
-    return rollout._replace(values=values, next_values=at_cuts, maps=rollout.maps | reused)
+    return rollout._replace(values=values, maps=rollout.maps | reused)

@@ -1,4 +1,4 @@
-"""The two halves of an iteration, as a device runs them fastest: eagerly, or from CUDA graphs."""
+"""One rollout and its update, as the device runs them fastest: from recordings where that pays, or else eagerly."""
 
 from collections.abc import Callable, Iterable
 from functools import partial
@@ -9,58 +9,103 @@ from torch import Tensor
 
 from ablation.envs.interface import Envs
 from ablation.envs.tensor import TensorEnvs
-from ablation.training import graphs
+from ablation.replay import recorders
+from ablation.replay.recorders import Recorder
+from ablation.replay.replayed import WARM_UP, Replayed, Slot
+from ablation.study.settings import Train
 from ablation.training.agent import Agent
-from ablation.training.graphs import Graphed, Recorder, Slot
+from ablation.training.noise import Noise
 from ablation.training.rollout import Rollout, collect, policy_step
 from ablation.training.update import update
 
-Play = Callable[[Tensor, Iterable[Tensor]], tuple[Rollout, Tensor]]
-Learn = Callable[[Rollout, Tensor | None, float], Tensor]
+_WORTH_RECORDING = 12  # rollouts; on a CPU, recording and checking cost about as much as replaying this many saves
 
 
-class Routines(NamedTuple):
-    play: Play  # `collect`, for this agent and its environments
-    learn: Learn  # `update`, for this agent
+class Outcome(NamedTuple):
+    observations: Tensor  # to go on from
+    rewards: Tensor  # `[runs, time, envs]`, as is the next
+    finished: Tensor
+    statistics: Tensor | None  # `[runs, statistics]`; None for a last, partial rollout
+    finite: Tensor  # `[runs]`: false for a run that has diverged
 
 
-def routines(agent: Agent, envs: Envs) -> Routines:
-    """Call this after any restoring, since a graph keeps to the tensors that it finds."""
-    record = graphs.recorder_for(agent.parameters.device)
-    if record is None:
-        return Routines(partial(collect, agent, envs), partial(update, agent))
-    # With whole episodes every rollout has another length, so only the policy step repeats.
-    fixed = agent.train.rollout is not None
-    watched: list[Slot] = [(stage, "state") for stage in agent.sites.observation.stages]
-    if fixed and isinstance(envs, TensorEnvs):
-        play = _whole_rollout(agent, envs, record, watched)
-    else:
-        play = partial(
-            collect, agent, envs, act=Graphed("The policy step", partial(policy_step, agent), record, watched)
-        )
-    return Routines(play, _update(agent, record) if fixed else partial(update, agent))
+Routine = Callable[[Tensor, Iterable[Tensor], Tensor], Outcome]
+"""Takes the observations, each step's action noise, and the share of the budget that is left."""
 
 
-def _whole_rollout(agent: Agent, envs: TensorEnvs, record: Recorder, watched: list[Slot]) -> Play:
-    def rollout(observations: Tensor, noise: Tensor, starts: Tensor) -> tuple[Rollout, Tensor]:
+def routine(agent: Agent, envs: Envs, noise: Noise, steps: int) -> Routine:
+    """For `steps` more agent steps. Call this after any restoring, since a recording keeps to the tensors it finds."""
+    play, learn = partial(collect, agent, envs), partial(update, agent)
+    if record := _recorder(agent, steps):
+        if agent.train.rollout and isinstance(envs, TensorEnvs):
+            return _all_in_one(agent, envs, noise, record)
+        watched = [(stage, "state") for stage in agent.sites.observation.stages]
+        play = partial(play, act=Replayed("The policy step", partial(policy_step, agent), record, watched))
+        if agent.train.rollout:  # with whole episodes every update has another shape
+            learn = partial(Replayed("The update", learn, record, *_learned(agent)))
+    return partial(_advance, agent, play, learn, noise.for_minibatches)
+
+
+def slow_rollouts(agent: Agent, steps: int) -> int:
+    """How many come before the routine has its full speed."""
+    return WARM_UP + 1 if _recorder(agent, steps) else 1
+
+
+def _advance(
+    agent: Agent,
+    play: Callable[[Tensor, Iterable[Tensor]], tuple[Rollout, Tensor]],
+    learn: Callable[[Rollout, Tensor | None, Tensor], Tensor],
+    orders: Callable[[int], Tensor | None],
+    observations: Tensor,
+    draws: Iterable[Tensor],
+    remaining: Tensor,
+) -> Outcome:
+    rollout, observations = play(observations, draws)
+    # What is left of the budget after the last whole rollout is played, but not learned from.
+    whole = _is_whole(rollout, agent.train)
+    statistics = learn(rollout, orders(rollout.rewards.shape[1]), remaining) if whole else None
+    # A NaN or an infinity anywhere survives a sum.
+    check = agent.parameters.sum(1) + rollout.rewards.sum((1, 2)) + rollout.values.sum((1, 2))
+    finite = torch.isfinite(check if statistics is None else check + statistics[:, 0])
+    return Outcome(observations, rollout.rewards, rollout.finished, statistics, finite)
+
+
+def _is_whole(rollout: Rollout, settings: Train) -> bool:
+    if settings.rollout:
+        return rollout.rewards.shape[1] == settings.rollout
+    return int(rollout.finished.sum()) == settings.episodes_per_update
+
+
+def _recorder(agent: Agent, steps: int) -> Recorder | None:
+    train, device = agent.train, agent.parameters.device
+    # A plug-in's Python may do more than its kernels show, and convolutions leave a CPU no overhead to save.
+    if device.type == "cpu" and (
+        agent.has_plug_ins or train.network != "mlp" or steps < _WORTH_RECORDING * train.batch
+    ):
+        return None
+    return recorders.recorder_for(device)
+
+
+def _all_in_one(agent: Agent, envs: TensorEnvs, noise: Noise, record: Recorder) -> Routine:
+    def advance(observations: Tensor, draws: Tensor, remaining: Tensor, starts: Tensor, orders: Tensor) -> Outcome:
+        play, learn = partial(collect, agent, envs), partial(update, agent)
         with envs.restarting_from(starts):
-            return collect(agent, envs, observations, noise)
+            return _advance(agent, play, learn, lambda _: orders, observations, draws, remaining)
 
-    graphed = Graphed("The rollout", rollout, record, [*watched, (agent, "memory"), (envs, "state"), (envs, "age")])
+    slots, buffers = _learned(agent)
+    slots += [(agent, "memory"), (envs, "state"), (envs, "age")]
+    replayed = Replayed("Training", advance, record, slots, buffers)
 
-    def play(observations: Tensor, noise: Iterable[Tensor]) -> tuple[Rollout, Tensor]:
-        assert isinstance(noise, Tensor)
-        return graphed(observations, noise, envs.draw_starts(len(noise)))
+    def draw_and_advance(observations: Tensor, draws: Iterable[Tensor], remaining: Tensor) -> Outcome:
+        assert isinstance(draws, Tensor)
+        orders = noise.for_minibatches() if len(draws) == agent.train.rollout else None
+        return replayed(observations, draws, remaining, envs.draw_starts(len(draws)), orders)
 
-    return play
+    return draw_and_advance
 
 
-def _update(agent: Agent, record: Recorder) -> Learn:
+def _learned(agent: Agent) -> tuple[list[Slot], list[Tensor]]:
+    """What an update replaces, and what it changes in place."""
     stages = [stage for chains in agent.sites for stage in chains.stages]
     buffers = [agent.parameters, *agent.optimizer.state.values(), *(stage.sums for stage in stages)]
-    graphed = Graphed("The update", partial(update, agent), record, [(stage, "state") for stage in stages], buffers)
-
-    def learn(rollout: Rollout, orders: Tensor | None, remaining: float) -> Tensor:
-        return graphed(rollout, orders, torch.full((), remaining, device=agent.parameters.device))
-
-    return learn
+    return [(stage, "state") for stage in stages], buffers

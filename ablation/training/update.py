@@ -10,7 +10,7 @@ from torch import Tensor
 
 from ablation.networks.torso import Maps
 from ablation.normalizers.chain import Known
-from ablation.readable import is_readable
+from ablation.replay.readable import is_readable
 from ablation.training.agent import Agent
 from ablation.training.batches import Batch, minibatches, prepare
 from ablation.training.rollout import Rollout

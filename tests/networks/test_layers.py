@@ -1,4 +1,5 @@
 import math
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -18,6 +19,11 @@ def network(shape, actions=3, discrete=True, **train):
     return ActorCritic(resolve_train("a2c", train, pixels=False), shape, actions, discrete=discrete)
 
 
+@pytest.fixture(params=[False, True], ids=["torch's tanh", "our tanh"])
+def either_tanh(request, monkeypatch):
+    monkeypatch.setattr("ablation.networks.layers._SLOW_TANH", request.param)
+
+
 def normal(*shape):
     return torch.tensor(np.random.default_rng(shape).normal(size=shape), dtype=torch.float32, requires_grad=True)
 
@@ -30,12 +36,15 @@ def assert_same_with_gradients(result, expected, inputs):
 
 
 @pytest.mark.parametrize(("name", "activation"), [(None, torch.clone), ("tanh", torch.tanh), ("relu", torch.relu)])
-def test_dense_is_each_runs_linear_layer(name, activation):
-    inputs = normal(3, 8, 12), normal(3, 4, 12), normal(3, 4)
-    expected = torch.stack([activation(functional.linear(*run)) for run in zip(*inputs, strict=True)])
+@pytest.mark.parametrize("outputs", [4, 16])
+@pytest.mark.usefixtures("either_tanh")
+def test_dense_is_each_runs_linear_layer(name, activation, outputs):
+    inputs = normal(3, 8, 12), normal(3, 12, outputs), normal(3, outputs)
+    expected = torch.stack([activation(functional.linear(x, w.T, b)) for x, w, b in zip(*inputs, strict=True)])
     assert_same_with_gradients(dense(*inputs, name), expected, inputs)
 
 
+@pytest.mark.usefixtures("either_tanh")
 def test_tanh_is_accurate_over_the_whole_range():
     x = torch.cat([torch.linspace(-12, 12, 10_001), torch.tensor([0, 1e-9, -1e30, 1e30])])[None, :, None]
     result = dense(x, torch.ones(1, 1, 1), torch.zeros(1, 1), "tanh")
@@ -85,10 +94,11 @@ def test_initialization_is_orthogonal_with_the_usual_gains():
     assert not values["actor.log_std"].any()
 
 
+@pytest.mark.parametrize("slow_tanh", [False, True])
 @given(
     st.integers(1, 70), st.integers(1, 40), st.lists(st.integers(1, 70), max_size=2), st.integers(1, 9), st.booleans()
 )
-def test_a_runs_bits_do_not_depend_on_its_cohort(samples, features, hidden, actions, shared):
+def test_a_runs_bits_do_not_depend_on_its_cohort(slow_tanh, samples, features, hidden, actions, shared):
     net = network((features,), actions, hidden=hidden, shared=shared)
     parameters, inputs = torch.stack([net.layout.initial(seed) for seed in range(4)]), normal(4, samples, features)
 
@@ -97,7 +107,7 @@ def test_a_runs_bits_do_not_depend_on_its_cohort(samples, features, hidden, acti
         policy, values, *_ = net(weights, inputs[runs].detach().clone())
         return values, *torch.autograd.grad((policy.entropy() * values).sum(), list(weights.values()))
 
-    with reproducible():
+    with reproducible(), mock.patch("ablation.networks.layers._SLOW_TANH", slow_tanh):
         together = outputs_and_gradients(slice(None))
         for runs in (slice(1, 2), slice(3, 4), slice(1, 4)):
             assert all(map(torch.equal, outputs_and_gradients(runs), (x[runs] for x in together)))

@@ -100,7 +100,7 @@ def test_a_state_that_outgrew_its_initial_shape_is_loaded_whole():
 def test_statistics_are_loaded_with_the_weights_and_stay_frozen():
     agent, _, source = make_agent(envs=[f"{PLUGINS}:one_feature"], seeds=1, arms={"a": {"observation": "running"}})
     moments = {"observation.running.mean": torch.tensor([10.0]), "observation.running.variance": torch.tensor([4.0])}
-    tensors = {name: value.clone() for name, value in (agent.tensors_of(0) | moments).items()}
+    tensors = {name: value.contiguous().clone() for name, value in (agent.tensors_of(0) | moments).items()}
     agent.load([safetensors.torch.load(safetensors.torch.save(tensors))])
     evaluate(agent, source, [0], Evaluation(), 0)
     assert agent.inputs(torch.full((1, 1, 1), 12.0), acting=True).item() == 1

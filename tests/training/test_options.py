@@ -86,7 +86,7 @@ def test_target_kl_stops_one_run_and_its_state_but_not_its_neighbour():
     assert 1 <= strict < lax == 16
     for name in ("autoclip", "CountsInPlace"):
         assert [agent.tensors_of(run)[f"gradient.{name}.count"] for run in (0, 1)] == [strict, lax]
-    assert agent.optimizer.state["decayed"][:, 0].tolist() == pytest.approx([0.9**strict, 0.9**lax])
+    assert agent.optimizer.state["steps"][:, 0].tolist() == [strict, lax]
 
 
 @pytest.mark.parametrize("annealed", [False, True])

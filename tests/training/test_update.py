@@ -1,13 +1,16 @@
 """What each site does to the update, through the same protocol that plug-ins use."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
 
+from ablation.normalizers.catalogue import BUILT_IN
 from ablation.training import loop
 from ablation.training.batches import prepare
 from ablation.training.noise import Noise
-from ablation.training.rollout import collect
+from ablation.training.rollout import collect, policy_step
 from ablation.training.update import STATISTICS, update
 from tests.studies import CPU, PLUGINS, make_agent
 
@@ -123,13 +126,57 @@ def test_truncation_bootstraps_unless_switched_off(bootstrap):
         ({}, True),
         ({"train": {"epochs": 2}}, False),
         ({"train": {"minibatches": 2}}, False),
-        ({"observation": "batch"}, False),
+        ({"observation": "batch"}, True),
+        ({"observation": {"use": "batch", "acting": False}}, False),
+        ({"observation": "mine.py:Mine"}, False),
     ],
 )
 def test_the_torsos_outputs_are_reused_only_if_weights_and_inputs_are_sure_to_be_the_same(arm, reused):
+    Path("mine.py").write_text(
+        "from ablation import Normalizer\n"
+        "class Mine(Normalizer):\n"
+        "    site = 'observation'\n"
+        "    def apply(self, state, x, context): return x - x.mean(0)\n"
+    )
     agent, _, source = make_agent(envs=[f"{PLUGINS}:pixels"], seeds=1, arms={"arm": arm})
     envs = source.build([np.random.default_rng(0)], agent.train.num_envs, CPU)
     assert bool(collect(agent, envs, envs.reset(), Noise([0], agent).for_actions(1))[0].maps) == reused
+
+
+@pytest.mark.parametrize("name", BUILT_IN["observation"])
+def test_reusing_them_changes_no_gradient(name):
+    parameters = []
+    for reused in (True, False):
+        agent, _, source = make_agent(arms={"arm": {"observation": name}}, train={"optimizer": "sgd", "lr": 0.01})
+        assert agent.reuses_maps
+        agent.reuses_maps = reused
+        list(loop.train(agent, source, [0, 1], 160))
+        parameters.append(agent.parameters)
+    torch.testing.assert_close(*parameters, rtol=0, atol=1e-5)
+
+
+@pytest.mark.parametrize("settings", [{}, {"shared": True}, {"recurrent": True}])
+def test_each_cut_episode_bootstraps_from_its_own_last_state(settings):
+    agent, _, source = make_agent(envs=["Pendulum-v1"], train={"num_envs": 3, "rollout": 23} | settings)
+    envs = source.build([np.random.default_rng(seed) for seed in (0, 1)], 3, CPU)
+    observations, expected = envs.reset(), []
+    envs.time_limit, envs.age = 7, torch.tensor([[0, 3, 6], [5, 1, 0]])
+    step = envs.step
+
+    def act(*arguments):
+        act.choice = policy_step(agent, *arguments)
+        return act.choice
+
+    def step_and_value(actions):
+        result = step(actions)
+        expected.append(agent.network.values(agent.weights, result.cut_off, act.choice.memory))
+        return result
+
+    envs.step = step_and_value
+    rollout, _ = collect(agent, envs, observations, Noise([0, 1], agent).for_actions(23), act)
+    cut = rollout.truncated
+    assert cut.sum(1).tolist() == [[3, 3, 4], [4, 3, 3]]
+    torch.testing.assert_close(rollout.next_values[cut], torch.stack(expected, 1)[cut])
 
 
 def test_padding_stays_zero():

@@ -1,11 +1,12 @@
 """Whether Python may look at a tensor's values to skip some work."""
 
+import torch
 from torch import Tensor
 
 
 def is_readable(x: Tensor) -> bool:
-    """Looking is free on a CPU. It would make a GPU wait, and cannot be part of a CUDA graph.
+    """Looking is free on a CPU. It would make a GPU wait, and cannot be part of a recording.
 
     The results must be the same whichever way this goes.
     """
-    return x.is_cpu
+    return x.is_cpu and not torch._C._len_torch_dispatch_stack()
