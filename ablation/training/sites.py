@@ -83,7 +83,10 @@ class _ByName(Normalizer):
         return self.inner.was_clipped(self._split(x), self._split(y))
 
     def _split(self, flat: Tensor) -> dict[str, Tensor]:
-        return self.layout.parts(flat) if takes_parts(type(self.inner)) else self.layout.named(flat)
+        if takes_parts(type(self.inner)):
+            return self.layout.parts(flat)
+        # Matrices are stored transposed, and a plug-in may call `view`.
+        return {name: value.contiguous() for name, value in self.layout.named(flat).items()}
 
     def _named(self, context: Context) -> Context:
         known = vars(context)

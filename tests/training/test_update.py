@@ -184,3 +184,17 @@ def test_padding_stays_zero():
     list(loop.train(agent, source, [run.seed for run in runs], 150))
     layout = agent.network.layout
     assert torch.equal(layout.flatten(layout.named(agent.parameters)), agent.parameters)
+
+
+def test_a_gradient_plug_in_may_view_its_tensors():
+    Path("mine.py").write_text(
+        "from ablation import Normalizer\n"
+        "class Decay(Normalizer):\n"
+        "    site = 'gradient'\n"
+        "    def apply(self, state, x, context):\n"
+        "        return {key: context.parameters[key].view(-1).view_as(x[key]) for key in x}\n"
+    )
+    agent, rollout, _ = twins({"gradient": "mine.py:Decay"}, train={"rollout": 20, "optimizer": "sgd", "lr": 0.25})
+    before = agent.parameters[1].clone()
+    update(agent, rollout, None)
+    torch.testing.assert_close(agent.parameters[1], 0.75 * before)
