@@ -1,0 +1,23 @@
+# The published studies. A part is one environment and algorithm of one, packed: STUDY/ENV.ALGO.
+both = $(foreach env,$(2),$(1)/$(env).a2c $(1)/$(env).ppo)
+PARTS := cleanrl-classic/CartPole-v1.ppo cleanrl-classic/Acrobot-v1.ppo cleanrl-mujoco/Hopper-v4.ppo \
+	zoo-cartpole/CartPole-v1.a2c zoo-acrobot/Acrobot-v1.a2c \
+	reward-scale/CartPole-v1.ppo reward-scale/Acrobot-v1.ppo \
+	$(call both,classic,CartPole-v1 Acrobot-v1 Pendulum-v1) \
+	$(call both,paper-100k,ALE-Pacman-v5 ALE-Gravitar-v5)
+PACKED := $(sort $(dir $(patsubst %/pack.json,%,$(wildcard results/published/*/*/pack.json))))
+
+.PHONY: published figures $(PACKED:%=%report)
+
+# Trains the parts that are missing. FLAGS go to `ablate run`.
+published: $(PARTS:%=results/published/%/pack.json)
+
+results/published/%/pack.json: | $(INSTALLED)
+	$(BIN)/ablate run $(*D) --out results/parts/$* --no-report $(FLAGS) \
+		--only env=$(subst ALE-,ALE/,$(basename $(*F))) --only algo=$(subst .,,$(suffix $(*F)))
+	$(BIN)/ablate pack results/parts/$* --out $(@D)
+
+figures: $(PACKED:%=%report)
+
+$(PACKED:%=%report): | $(INSTALLED)
+	$(BIN)/ablate report $(dir $(wildcard $(@D)/*/pack.json)) --out $@
