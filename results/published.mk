@@ -20,4 +20,7 @@ results/published/%/pack.json: | $(INSTALLED)
 figures: $(PACKED:%=%report)
 
 $(PACKED:%=%report): | $(INSTALLED)
-	$(BIN)/ablate report $(dir $(wildcard $(@D)/*/pack.json)) --out $@
+	$(BIN)/ablate report $(dir $(wildcard $(@D)/*/pack.json)) --out $@ --figures $(or $(FIGURES),auto)
+
+# The original study's figures include four panels for each arm.
+results/published/paper-100k/report: FIGURES := all
