@@ -49,14 +49,13 @@ def _splits_lr(train: Train) -> bool:
     return train.actor_lr is not None or train.critic_lr is not None
 
 
-def _in_step(runs: Sequence[RunSpec], device: torch.device) -> list[slice]:
-    """The ranges of runs with one learning rate. Whether there are any depends on nothing but `cohort_key`."""
-    train = runs[0].settings.train
-    if device.type != "cpu" or train.target_kl or _splits_lr(train):
-        return []
-    rates = [run.settings.train.lr for run in runs]
-    edges = [index for index, rate in enumerate(rates) if index == 0 or rate != rates[index - 1]]
-    return [slice(*pair) for pair in pairwise([*edges, len(runs)])]
+def _blocks(runs: Sequence[RunSpec], spans: Sequence[slice]) -> list[tuple[slice, slice]]:
+    """The runs and columns of the parts of the flat buffer that an optimizer step treats alike."""
+    train, rates = runs[0].settings.train, [run.settings.train.lr for run in runs]
+    apart = train.target_kl or _splits_lr(train)
+    starts = [index for index, rate in enumerate(rates) if apart or index == 0 or rate != rates[index - 1]]
+    columns = [span for span in spans if span.stop] if _splits_lr(train) else [slice(0, None)]
+    return [(slice(*edges), span) for edges in pairwise([*starts, len(runs)]) for span in columns]
 
 
 def _number(train: Train, name: str) -> float:
@@ -102,7 +101,9 @@ class Agent:
         # Autograd's leaves share the flat buffer's memory, so that one optimizer pass moves them all.
         self.weights = {name: view.detach().requires_grad_() for name, view in layout.stored(self.parameters).items()}
         self.named_parameters = layout.named(self.parameters)
-        self.optimizer = OPTIMIZERS[train.optimizer](self.parameters, train.optimizer_eps, _in_step(runs, device))
+        # For every run on a CPU, or arms that compute the same would round differently, and seem to differ.
+        blocks = _blocks(runs, self.network.spans) if device.type == "cpu" else []
+        self.optimizer = OPTIMIZERS[train.optimizer](self.parameters, train.optimizer_eps, blocks)
         self.learning_rates = self._learning_rates()
         self.memory = self.blank_memory(train.num_envs)  # the training environments', between rollouts
 

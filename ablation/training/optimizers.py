@@ -16,12 +16,12 @@ def _average_squares(average: Tensor, gradient: Tensor, decay: float) -> Tensor:
 
 
 class Optimizer(ABC):
-    def __init__(self, parameters: Tensor, eps: float, in_step: Sequence[slice] = ()):
-        """`in_step` may split the runs into ranges that each have one learning rate, and never miss a step.
+    def __init__(self, parameters: Tensor, eps: float, blocks: Sequence[tuple[slice, slice]] = ()):
+        """`blocks` may split the buffer into contiguous parts, each with one learning rate and count of steps.
 
         Adam and RMSprop then take one pass over memory instead of six or seven, with other rounding.
         """
-        self._parameters, self._eps, self._in_step = parameters, eps, in_step
+        self._parameters, self._eps, self._blocks = parameters, eps, blocks
         self._scratch = torch.zeros_like(parameters)
         self.state = self._initial_state()  # each is `[runs, ...]`, and changes in place
 
@@ -49,9 +49,9 @@ class Optimizer(ABC):
     ) -> None:
         """The kernel behind `torch.optim.Adam(fused=True)`."""
         options = {"beta1": decays[0], "beta2": decays[1], "eps": self._eps, "weight_decay": 0.0}
-        for runs in self._in_step:
-            tensors = ([x[runs]] for x in (self._parameters, gradient, mean, self.state["square"]))
-            count, rate = steps[runs.start, 0], lr[runs.start, 0]
+        for runs, columns in self._blocks:
+            tensors = ([x[runs, columns]] for x in (self._parameters, gradient, mean, self.state["square"]))
+            count, rate = steps[runs.start, 0], lr[runs.start, columns.start]
             torch.ops.aten._fused_adam_(*tensors, [], [count], lr=rate, amsgrad=False, maximize=False, **options)
 
 
@@ -65,7 +65,7 @@ class Adam(Optimizer):
 
     def _step(self, gradient: Tensor, lr: Tensor) -> None:
         steps = self.state["steps"].add_(1)
-        if self._in_step:
+        if self._blocks:
             self._fused_adam(gradient, lr, self.state["mean"], steps, (0.9, 0.999))
             return
         mean = self.state["mean"].lerp_(gradient, 0.1)
@@ -84,7 +84,7 @@ class RMSprop(Optimizer):
         return {"square": torch.zeros_like(self._parameters)}
 
     def _step(self, gradient: Tensor, lr: Tensor) -> None:
-        if self._in_step:
+        if self._blocks:
             # It is Adam without momentum, after so many steps that no bias is left to correct.
             self._fused_adam(gradient, lr, gradient, torch.full_like(lr, 1e6), (0.0, 0.99))
             return

@@ -30,11 +30,11 @@ def _quick(monkeypatch):
     monkeypatch.setattr(worker, "random_episodes", lambda source: [])
 
 
-@pytest.mark.parametrize("observing", [False, True])  # these never share a cohort in A2C
-def test_every_normalizer_resumes_in_other_cohorts_and_repeats_no_step(observing):
+@pytest.mark.parametrize("reusing", [False, True])  # these never share a cohort in A2C
+def test_every_normalizer_resumes_in_other_cohorts_and_repeats_no_step(reusing):
     mine = {"mine": {"reward": f"{FAULTY}:Outgrows"}}
     every = EVERY_NORMALIZER | EVERY_OPTION | mine
-    arms = {name: arm for name, arm in every.items() if ("observation" in arm) == observing}
+    arms = {name: arm for name, arm in every.items() if (name != "learner-only") == reusing}
     write_study(arms=arms, seeds=1, steps=800, evaluation={"episodes": 2, "every": 300, "max_length": 9})
     run("whole", cohort=100)
     assert interrupt(7, cohort=100) == list(range(40, 281, 40))

@@ -105,7 +105,8 @@ def test_a_users_files_are_relative_to_the_study():
 
 @pytest.mark.parametrize("name", bundled())
 def test_bundled_studies_are_valid(name):
-    assert len({run.arm for run in prepare(name).selected}) > 1
+    arms = {run.arm for run in prepare(name).selected}
+    assert len(arms) == 1 if name.startswith(("cleanrl-", "zoo-")) else len(arms) > 1
 
 
 @pytest.mark.parametrize("name", ["quickstart", "pacman"])

@@ -5,7 +5,9 @@ from stable_baselines3.common.sb2_compat.rmsprop_tf_like import RMSpropTFLike
 from ablation.training.optimizers import OPTIMIZERS
 
 
-@pytest.mark.parametrize("in_step", [[], [slice(0, 1), slice(1, 3), slice(3, 4)]], ids=["any", "fused"])
+@pytest.mark.parametrize(
+    "blocks", [[], [(slice(*runs), slice(0, None)) for runs in [(0, 1), (1, 3), (3, 4)]]], ids=["any", "fused"]
+)
 @pytest.mark.parametrize(
     ("name", "reference"),
     [
@@ -15,11 +17,11 @@ from ablation.training.optimizers import OPTIMIZERS
         ("sgd", lambda groups, eps: torch.optim.SGD(groups)),
     ],
 )
-def test_each_run_follows_torch_at_its_own_learning_rate(name, reference, in_step):
+def test_each_run_follows_torch_at_its_own_learning_rate(name, reference, blocks):
     generator = torch.Generator().manual_seed(0)
     parameters, rates = torch.randn(4, 40, generator=generator), [1e-3, 1e-2, 1e-2, 0.0]
     copies = [row.double() for row in parameters]
-    ours = OPTIMIZERS[name](parameters, 1e-5, in_step)
+    ours = OPTIMIZERS[name](parameters, 1e-5, blocks)
     theirs = reference([{"params": [row], "lr": rate} for row, rate in zip(copies, rates, strict=True)], eps=1e-5)
     for _ in range(50):
         gradient = torch.randn(4, 40, generator=generator) * torch.logspace(-8, 2, 40)
