@@ -18,13 +18,13 @@ _POINTWISE = _BINARY | {
     *("bitwise_and", "bitwise_or", "bitwise_not"),
 }
 _DIRECT = _POINTWISE | {"bmm", "baddbmm", "cat", "stack", "gather", "index_select", "index_copy", "argmax"}
-_FILLED = {"zeros": 0, "ones": 1, "empty": 0}
+_FACTORIES = {"zeros", "ones", "empty", "full", "scalar_tensor", "arange"}
 
 
 def is_factory(kernel: Kernel) -> bool:
     """Whether its result depends on no tensor's values."""
     name = _name(kernel.operation).removeprefix("new_").removesuffix("_like")
-    return name in (*_FILLED, "full", "scalar_tensor", "arange") and not kernel.changes
+    return name in _FACTORIES and not kernel.changes
 
 
 def may_overwrite(kernel: Kernel) -> list[Place]:
