@@ -15,7 +15,7 @@ from torch._ops import OpOverload
 from torch.utils._python_dispatch import TorchDispatchMode
 
 _READS_VALUES = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape, torch.Tag.nondeterministic_seeded}
-_MOST_KERNELS = 150_000  # which take about 300 MB while they are recorded
+_MOST_KERNELS = 150_000  # bounds the memory of the tape itself
 
 
 @dataclass(eq=False)
@@ -46,7 +46,7 @@ class Kernel(NamedTuple):
 
 
 class Tape(TorchDispatchMode):
-    """Holds no tensor that the function made, so recording takes no more memory than running."""
+    """Holds no tensor that the function made, so each is freed as it would be without the tape."""
 
     def __init__(self) -> None:
         super().__init__()

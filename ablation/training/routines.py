@@ -18,7 +18,7 @@ from ablation.training.noise import Noise
 from ablation.training.rollout import Rollout, collect, policy_step
 from ablation.training.update import update
 
-_WORTH_RECORDING = 12  # rollouts; on a CPU, recording and checking cost about as much as replaying this many saves
+_WORTH_RECORDING = 12  # rollouts: a rough guess at how many repay a CPU for recording and checking
 
 
 class Outcome(NamedTuple):
