@@ -13,9 +13,12 @@ PACKED := $(sort $(dir $(patsubst %/pack.json,%,$(wildcard results/published/*/*
 published: $(PARTS:%=results/published/%/pack.json)
 
 results/published/%/pack.json: | $(INSTALLED)
-	$(BIN)/ablate run $(*D) --out results/parts/$* --no-report $(FLAGS) \
+	$(BIN)/ablate run $(*D) --out results/parts/$* --no-report $(CHANGES) $(FLAGS) \
 		--only env=$(subst ALE-,ALE/,$(basename $(*F))) --only algo=$(subst .,,$(suffix $(*F)))
 	$(BIN)/ablate pack results/parts/$* --out $(@D)
+
+# The original study has no evaluation, which would add a fifth to the cost of these short runs.
+results/published/paper-100k/%/pack.json: CHANGES := --set evaluation.episodes=0
 
 figures: $(PACKED:%=%report)
 
