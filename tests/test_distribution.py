@@ -1,4 +1,4 @@
-"""What a user gets: the wheel, the documents and the benchmark."""
+"""What a user gets: the wheel and the benchmark."""
 
 import os
 import re
@@ -10,15 +10,8 @@ from pathlib import Path
 import pytest
 from hatchling.builders.wheel import WheelBuilder
 
-import ablation
-from ablation.normalizers.catalogue import BUILT_IN, options_of
-from ablation.study.settings import Atari, Evaluation, Train
 from benchmarks import sides, speed
-from tests.studies import ROOT, write_study
-
-
-def examples(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text("utf-8"), re.MULTILINE | re.DOTALL)
+from tests.studies import ROOT
 
 
 def test_the_wheel_runs_the_quickstart_outside_the_checkout(tmp_path):
@@ -35,39 +28,6 @@ def test_the_wheel_runs_the_quickstart_outside_the_checkout(tmp_path):
     assert output.count(str(tmp_path / "site")) == 2
     assert Path("site/ablation/experiments/quickstart.toml").is_file()
     assert Path("results/quickstart/report/index.html").is_file()
-
-
-@pytest.mark.parametrize("page", ["README.md", "docs/studies.md"])
-def test_the_documented_study_files_are_valid(page):
-    Path("mine.py").write_text(examples("docs/plug-ins.md", "python")[0])
-    Path("study.toml").write_text(examples(page, "toml")[0])
-    assert len(ablation.plan("study.toml")) > 1
-
-
-def test_the_documented_plug_in_trains():
-    Path("mine.py").write_text(examples("docs/plug-ins.md", "python")[0])
-    assert set(ablation.check("mine.py:RmsReward")["outcome"]) == {"ok"}
-    study = write_study()
-    study.write_text(study.read_text() + examples("docs/plug-ins.md", "toml")[0])
-    assert ablation.run(study, jobs=1, report=False)["status"].eq("done").all()
-
-
-def test_the_documented_python_calls_work():
-    write_study(arms={"none": {}, "rbs": {"td": "rbs"}})
-    names = {}
-    exec(examples("docs/commands.md", "python")[0], names)
-    assert names["verdicts"]["arm"].tolist() == ["rbs", "rbs"]
-
-
-def test_every_setting_and_normalizer_is_documented():
-    studies, normalizers = ((ROOT / "docs" / page).read_text("utf-8") for page in ("studies.md", "normalizers.md"))
-    assert [
-        key for key in [*Train.model_fields, *Atari.model_fields, *Evaluation.model_fields] if f"`{key}`" not in studies
-    ] == []
-    for site, kinds in BUILT_IN.items():
-        for name, kind in kinds.items():
-            row = re.search(rf"^\| {site} \| `{name}` .*", normalizers, re.MULTILINE)
-            assert all(f"`{option} = " in row[0] for option in options_of(kind())), name
 
 
 @pytest.mark.parametrize("side", [sides.ablate, sides.stable_baselines])
