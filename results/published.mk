@@ -17,7 +17,7 @@ results/published/%/pack.json: | $(INSTALLED)
 		--only env=$(subst ALE-,ALE/,$(basename $(*F))) --only algo=$(subst .,,$(suffix $(*F)))
 	$(BIN)/ablate pack results/parts/$* --out $(@D)
 
-# The original study has no evaluation, which would add a fifth to the cost of these short runs.
+# The original study has no evaluation, and ten games a run are dear beside so short a training.
 results/published/paper-100k/%/pack.json: CHANGES := --set evaluation.episodes=0
 
 figures: $(PACKED:%=%report)

@@ -13,6 +13,7 @@ from tests.studies import ROOT
 
 PUBLISHED = ROOT / "results" / "published"
 STUDIES = sorted({path.parents[1].name for path in PUBLISHED.glob("*/*/pack.json")})
+CHANGES = {"paper-100k": {"evaluation.episodes": 0}}  # as in published.mk
 
 
 def parts(study):
@@ -36,7 +37,7 @@ def test_the_committed_tables_are_those_of_the_committed_runs(study):
 
 @pytest.mark.parametrize("study", STUDIES)
 def test_the_committed_runs_are_whole_parts_of_the_study_file(study):
-    planned = prepare(study, out=Path("unused"), device="cpu").grid.runs
+    planned = prepare(study, out=Path("unused"), device="cpu", overrides=CHANGES.get(study)).grid.runs
     for part in parts(study):
         with gzip.open(part / "runs.jsonl.gz", "rt") as file:
             manifests = [json.loads(line)["manifest"] for line in file]
