@@ -13,13 +13,15 @@ from ablation.errors import InputError
 
 FORMAT = 1
 FINISHED = ("done", "diverged")  # statuses that are results, and are never trained again
+GROUP = ("env", "algo", "arm", "point")  # what a run shares with the other seeds of its arm
+IDENTITY = (*GROUP, "seed")
 
 Manifest = dict[str, Any]
 
 _REQUIRED = {
     "study.json": ("baseline", "groups"),
     "random.json": ("env", "mean"),
-    "run.json": ("env", "algo", "arm", "point", "seed", "status", "steps", "settings"),
+    "run.json": (*IDENTITY, "status", "steps", "settings"),
 }
 
 

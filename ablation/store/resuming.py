@@ -6,8 +6,6 @@ from typing import Any
 
 from ablation.store import checkpoints, logs, manifests
 
-_IDENTITY = ("env", "algo", "arm", "point", "seed")
-
 
 class Resumes:
     def __init__(self, folder: Path, manifest: manifests.Manifest, same_settings: Callable[[Any, Any], bool]):
@@ -62,5 +60,5 @@ class Resumes:
         return checkpoint
 
     def _is_ours(self, manifest: manifests.Manifest) -> bool:
-        same_run = all(manifest[key] == self._manifest[key] for key in _IDENTITY)
+        same_run = all(manifest[key] == self._manifest[key] for key in manifests.IDENTITY)
         return same_run and self._same_settings(manifest["settings"], self._manifest["settings"])

@@ -5,10 +5,10 @@ from typing import Any
 
 from ablation.errors import InputError
 from ablation.store import leases, manifests
+from ablation.store.manifests import GROUP, IDENTITY
 
 STATUSES = ("done", "diverged", "failed", "running", "interrupted", "missing")
-_GROUP = ("env", "algo", "arm", "point")
-COLUMNS = (*_GROUP, "seed", "status", "steps", "reason", "folder", "resumes", "exact", "notes", "traceback")
+COLUMNS = (*IDENTITY, "status", "steps", "reason", "folder", "resumes", "exact", "notes", "traceback")
 
 
 def run_states(root: Path) -> list[dict[str, Any]]:
@@ -18,14 +18,14 @@ def run_states(root: Path) -> list[dict[str, Any]]:
     rows: dict[tuple[Any, ...], tuple[Any, ...]] = {}
     for group in manifests.read(root / "study.json")["groups"]:
         for seed in group["seeds"]:
-            rows[*(group[name] for name in _GROUP), seed] = ("missing", 0, None, None, 0, True, None, None)
+            rows[*(group[name] for name in GROUP), seed] = ("missing", 0, None, None, 0, True, None, None)
     # Before and after, since runs begin and end while their manifests are read.
     claimed, runs = leases.claimed(root), manifests.read_runs(root)
     claimed |= leases.claimed(root)
     for folder, run in runs.items():
         abandoned = run["status"] == "running" and folder.relative_to(root).as_posix() not in claimed
         resumed = run.get("resumed", {})
-        rows[*(run[name] for name in _GROUP), run["seed"]] = (
+        rows[tuple(run[name] for name in IDENTITY)] = (
             "interrupted" if abandoned else run["status"],
             run["steps"],
             run.get("reason"),

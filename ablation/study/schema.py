@@ -82,9 +82,8 @@ def _parse(table: Table, path: Path, label: str, overridden: frozenset[KeyPath])
     seeds = _seeds(table["seeds"])
     sweep = _sweep(table.get("sweep", {}))
     design = parse_factors(table.get("factors"), table.get("design"), sweep)
-    _require_modest(
-        math.prod(map(len, [envs, algos, seeds, *sweep.values()])) * design.size
-    )  # before it makes its arms
+    runs_per_arm = math.prod(map(len, [envs, algos, seeds, *sweep.values()]))
+    _require_modest(runs_per_arm * design.size)  # before it makes its arms
     arms = design.arms_with(parse_arms(table.get("arms", {} if design.name else {"none": {}}), "arms", sweep, _KEYS))
     if not arms:
         raise InputError("arms: the table is empty; `none = {}` is the arm with no normalization")
@@ -92,7 +91,7 @@ def _parse(table: Table, path: Path, label: str, overridden: frozenset[KeyPath])
     baseline = checked(str, table.get("baseline", usual), "baseline")
     with about("baseline"):
         require_known("arm", [baseline], arms)
-    _require_modest(math.prod(map(len, [envs, algos, seeds, arms, *sweep.values()])))
+    _require_modest(runs_per_arm * len(arms))
 
     return Study(
         path=path,
