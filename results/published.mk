@@ -20,10 +20,12 @@ results/published/%/pack.json: | $(INSTALLED)
 # The original study has no evaluation, and ten games a run are dear beside so short a training.
 results/published/paper-100k/%/pack.json: CHANGES := --set evaluation.episodes=0
 
-figures: $(PACKED:%=%report)
+# A report takes one core, so they are written side by side.
+figures: $(INSTALLED)
+	$(MAKE) --jobs $(PACKED:%=%report)
 
 $(PACKED:%=%report): | $(INSTALLED)
-	$(BIN)/ablate report $(dir $(wildcard $(@D)/*/pack.json)) --out $@ --figures $(or $(FIGURES),auto)
+	$(BIN)/ablate report $(dir $(wildcard $(@D)/*/pack.json)) --out $@ --figures $(or $(FIGURES),auto) > /dev/null
 
 # The original study's figures include four panels for each arm.
 results/published/paper-100k/report: FIGURES := all

@@ -77,9 +77,8 @@ class PopArt(Normalizer):
 
     def rescale_head(self, old: State, new: State, weight: Tensor, bias: Tensor) -> tuple[Tensor, Tensor]:
         ratio = _sigma(old) / _sigma(new)
-        return saturate(weight.double() * ratio), saturate(
-            bias.double() * ratio + (old["mean"] - new["mean"]) / _sigma(new)
-        )
+        shift = (old["mean"] - new["mean"]) / _sigma(new)
+        return saturate(weight.double() * ratio), saturate(bias.double() * ratio + shift)
 
     def advantage_scale(self, state: State) -> Tensor | None:
         return _sigma(state).float() if self.scale_advantage else None
