@@ -56,6 +56,8 @@ def atari_spaces(game: str, protocol: Atari) -> Spaces:
 
 
 class AtariEnvs:
+    time_limit = None
+
     def __init__(
         self,
         game: str,

@@ -136,6 +136,8 @@ class _Copy:
 
 
 class GymEnvs:
+    time_limit = None
+
     def __init__(self, factory: Factory, generators: Generators, num_envs: int, device: torch.device):
         self._copies = [_Copy(factory, seed) for seed in draw_seeds(generators, num_envs)]
         self._runs, self._num_envs = len(generators), num_envs

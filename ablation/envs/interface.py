@@ -40,6 +40,10 @@ class Step(NamedTuple):
 class Envs(Protocol):
     """`num_envs` environments for each run. A run's randomness comes from its own generator alone."""
 
+    @property
+    def time_limit(self) -> int | None:
+        """The steps that pass between two truncations of one environment at least, if that is known."""
+
     def reset(self) -> Tensor:
         """Start the first episodes, and return `[runs, envs, *observation_shape]`."""
 

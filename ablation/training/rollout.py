@@ -8,7 +8,6 @@ import torch
 from torch import Tensor
 
 from ablation.envs.interface import Envs, Step
-from ablation.envs.tensor import TensorEnvs
 from ablation.networks.torso import Maps
 from ablation.training.agent import Agent
 
@@ -69,7 +68,7 @@ def collect(
     this agent's `policy_step`.
     """
     network, act = agent.network, act or partial(policy_step, agent)
-    cuts = _Cuts(agent, envs.time_limit if isinstance(envs, TensorEnvs) else 1)
+    cuts = _Cuts(agent, envs.time_limit or 1)
     rows, maps_by_step, memories = [], [], []
     awaited = agent.train.episodes_per_update
     for step_noise in noise:
