@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -22,7 +23,6 @@ class Optimizer(ABC):
         Adam and RMSprop then take one pass over memory instead of six or seven, with other rounding.
         """
         self._parameters, self._eps, self._blocks = parameters, eps, blocks
-        self._scratch = torch.zeros_like(parameters)
         self.state = self._initial_state()  # each is `[runs, ...]`, and changes in place
 
     def step(self, gradient: Tensor, lr: Tensor, active: Tensor | None = None) -> None:
@@ -34,6 +34,10 @@ class Optimizer(ABC):
         self._step(gradient, lr)
         for x, before in earlier:
             torch.where(active[:, None], x, before, out=x)
+
+    @cached_property
+    def _scratch(self) -> Tensor:
+        return torch.zeros_like(self._parameters)
 
     def _initial_state(self) -> dict[str, Tensor]:
         return {}
