@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 Study = Annotated[str, Argument(metavar="STUDY", help="A study file, or a bundled name such as quickstart.")]
 Out = Annotated[Path | None, Option(metavar="DIR", help="The results folder. Default: results/<study's name>.")]
 Jobs = Annotated[
-    int | None, Option(metavar="N", help="Worker processes. Default: one per core or two per GPU, if memory allows.")
+    int | None, Option(metavar="N", help="Worker processes. Default: one per core or a few per GPU, if memory allows.")
 ]
 Device = Annotated[str, Option(metavar="NAME", help="auto, cpu, cuda or cuda:K.")]
 Cohort = Annotated[int | None, Option(metavar="N", help="The most runs that are trained together.")]

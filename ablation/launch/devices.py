@@ -8,16 +8,18 @@ import torch
 from ablation.errors import InputError
 from ablation.launch.capacity import usable_cores
 
+_GPU_MEMORY_EACH = 8 << 30  # bytes: a guess at what leaves a worker room for a cohort
+
 
 def require_device_name(request: str) -> None:
     if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", request):
         raise InputError(f"--device {request}: must be auto, cpu, cuda or cuda:K")
 
 
-def choose_devices(request: str, jobs: int | None) -> list[str]:
-    """A device for each worker: by default one worker per usable core, or two per GPU.
+def choose_devices(request: str, jobs: int | None, *, simulators: bool = False) -> list[str]:
+    """A device for each worker: by default one worker per usable core, or a few per GPU.
 
-    Two, so that the GPU serves one's runs while the other steps its emulators, draws noise or writes logs.
+    `simulators` says that some environments are stepped on the host.
     """
     require_device_name(request)
     count = torch.cuda.device_count() if request != "cpu" and torch.cuda.is_available() else 0
@@ -29,7 +31,19 @@ def choose_devices(request: str, jobs: int | None) -> list[str]:
     indices = [int(request.partition(":")[2])] if ":" in request else list(range(count))
     if indices[-1] >= count:
         raise InputError(f"--device {request}: the last GPU is cuda:{count - 1}")
-    return [f"cuda:{indices[worker % len(indices)]}" for worker in range(jobs or 2 * len(indices))]
+    workers = jobs or len(indices) * _workers_per_gpu(indices, simulators=simulators)
+    return [f"cuda:{indices[worker % len(indices)]}" for worker in range(workers)]
+
+
+def _workers_per_gpu(indices: Sequence[int], *, simulators: bool) -> int:
+    """At least two, so that the GPU serves one's runs while another draws noise or writes logs.
+
+    A process builds its emulators, and steps its Gymnasium environments, one after another. Those need more processes.
+    """
+    if not simulators:
+        return 2
+    memory: int = min(torch.cuda.get_device_properties(index).total_memory for index in indices)
+    return max(min(usable_cores() // len(indices) // 2, memory // _GPU_MEMORY_EACH, 8), 2)
 
 
 def emulator_threads(devices: Sequence[str], cores: int) -> int:

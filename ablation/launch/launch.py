@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from ablation.envs.lookup import TensorSource
 from ablation.errors import InputError, require_extra
 from ablation.launch import capacity, footprint, pool, progress, signals, stored
 from ablation.launch.cluster import Cluster
@@ -86,12 +87,13 @@ def prepare(
     if tensorboard:
         require_extra("tensorboard", "tensorboard", "--tensorboard")
     require_device_name(device)
-    devices = ["cpu"] if scheduler else choose_devices(device, jobs)
 
     grid = resolve(parsed)
     chosen = select(grid.runs, only or {})
     if not chosen:
         raise InputError("--only: no run matches")
+    simulators = not all(isinstance(grid.envs[run.env], TensorSource) for run in chosen)
+    devices = ["cpu"] if scheduler else choose_devices(device, jobs, simulators=simulators)
     memory = capacity.usable_memory()
     if jobs is None:
         devices = devices[: workers_that_fit(chosen, grid.envs, memory)]

@@ -42,7 +42,7 @@ def train(
     device, num_envs, settings = agent.parameters.device, agent.train.num_envs, agent.train
     keep_freed_memory()
     if agent.sites.observation and not resume:
-        agent.observe(calibration_observations(source, seeds, device))
+        agent.observe(calibration_observations(source, seeds, device, threads))
     noise, episodes = Noise(seeds, agent), Episodes(len(seeds), num_envs)
     generators = [generator(seed, Stream.ENVIRONMENTS) for seed in seeds]
 

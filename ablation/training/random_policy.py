@@ -19,9 +19,9 @@ _EFFORT = {TensorSource: (500, 2), GymSource: (4, 25), AtariSource: (4, 10)}
 _LONGEST_EPISODE = 30_000  # an environment may never end
 
 
-def calibration_observations(source: EnvSource, seeds: Sequence[int], device: torch.device) -> Tensor:
+def calibration_observations(source: EnvSource, seeds: Sequence[int], device: torch.device, threads: int = 1) -> Tensor:
     """`[runs, time, envs, ...]`, from environments and streams that training does not use."""
-    with closing(_play(source, seeds, Stream.CALIBRATION, _CALIBRATION_ENVS, device)) as steps:
+    with closing(_play(source, seeds, Stream.CALIBRATION, _CALIBRATION_ENVS, device, threads)) as steps:
         return torch.stack([step.observations for step in islice(steps, _CALIBRATION_STEPS)], 1)
 
 
@@ -42,10 +42,10 @@ def random_episodes(source: EnvSource) -> list[Episode]:
 
 
 def _play(
-    source: EnvSource, seeds: Sequence[int], stream: Stream, num_envs: int, device: torch.device
+    source: EnvSource, seeds: Sequence[int], stream: Stream, num_envs: int, device: torch.device, threads: int = 1
 ) -> Generator[Step, None, None]:
     for_envs, for_actions = zip(*(generator(seed, stream).spawn(2) for seed in seeds), strict=True)
-    with closing(source.build(for_envs, num_envs, device)) as envs:
+    with closing(source.build(for_envs, num_envs, device, threads)) as envs:
         envs.reset()
         while True:
             actions = np.stack([_uniform(source.spaces, each, num_envs) for each in for_actions])

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import pytest
 import torch
 from hypothesis import given
@@ -47,6 +49,22 @@ def test_devices_on_a_machine_with_two_gpus(monkeypatch):
     assert choose_devices("cpu", 2) == ["cpu", "cpu"]
     with pytest.raises(InputError, match="the last GPU is cuda:1"):
         choose_devices("cuda:2", None)
+
+
+@pytest.mark.parametrize(
+    ("env", "cores", "gigabytes", "expected"),
+    [
+        ("CartPole-v1", 16, 80, 2),
+        *(("FrozenLake-v1", *case) for case in [(16, 80, 8), (64, 80, 8), (16, 24, 3), (2, 80, 2)]),
+    ],
+)
+def test_a_gpu_has_more_workers_for_environments_that_the_host_steps(env, cores, gigabytes, expected, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setattr(torch.cuda, "get_device_properties", lambda _: SimpleNamespace(total_memory=gigabytes << 30))
+    monkeypatch.setattr("ablation.launch.devices.usable_cores", lambda: cores)
+    monkeypatch.setattr("ablation.launch.capacity.usable_memory", lambda: 128 << 30)
+    assert prepare(write_study(envs=[env])).devices == ["cuda:0"] * expected
 
 
 def test_a_gpus_workers_take_half_the_runs_each_and_share_its_cores():
