@@ -18,6 +18,7 @@ bench: $(INSTALLED) .venv-rejax/.installed
 	$(BIN)/python -m benchmarks.speed
 
 gpu: $(INSTALLED)
+	$(BIN)/pytest -m cuda -n auto --maxprocesses 4
 	$(BIN)/python -m benchmarks.gpu
 
 .venv-rejax/.installed: benchmarks/rejax-requirements.txt

@@ -1,40 +1,25 @@
-"""The CUDA tests, and then agent steps per second on a GPU with all the machine's cores.
+"""Agent steps per second on a GPU with all the machine's cores.
 
 `--quick` goes through the same steps at toy sizes, on the CPU if there is no GPU. Its figures mean nothing.
 """
 
 import argparse
-import subprocess
-import sys
 from dataclasses import replace
 
 import torch
 
-from benchmarks.sides import ROOT, Work, ablate, bare_emulator, measure
+from benchmarks.sides import Work, ablate, bare_emulator, measure
 from benchmarks.speed import HEADER, Case, Row, report
 
 _CARTPOLE_TARGET = 10_000_000  # steps a second, on an H100 with 16 cores
 
 
-def main(arguments: list[str] | None = None) -> int:
+def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true")
     quick = parser.parse_args(arguments).quick
     if not (on_gpu := torch.cuda.is_available()) and not quick:
         parser.error("there is no CUDA GPU here; --quick runs on the CPU")
-
-    tests = [
-        sys.executable,
-        "-m",
-        "pytest",
-        "-q",
-        "-k",
-        "cuda",
-        "tests/training/test_devices.py",
-        "tests/training/test_routines.py",
-        "tests/replay",
-    ]
-    failed = subprocess.run(tests, cwd=ROOT, check=False).returncode if on_gpu else 0
 
     device = "cuda:0" if on_gpu else "cpu"
     cartpole = Work("CartPole-v1", "a2c", seeds=1024, steps=100_000, cores=None, device=device)
@@ -45,18 +30,18 @@ def main(arguments: list[str] | None = None) -> int:
             replace(pacman, seeds=1, steps=80, cores=1, max_frames=40),
         )
     print(f"\n{torch.cuda.get_device_name(0) if on_gpu else 'No GPU'}, torch {torch.__version__}\n\n{HEADER}")
-    emulators = bare_emulator, replace(pacman, steps=max(pacman.steps // 4, 80))
-    row = Row(f"Pacman A2C, {pacman.seeds} runs", "ablate", "the bare emulators", 0.8)
-    report(Case({row.side: (ablate, pacman), row.peer: emulators}, [row]), repeats=1)
-
     graphed, eager = (measure(ablate, replace(cartpole, replay=replay)).rate for replay in (True, False))
     verdict = "met" if graphed >= _CARTPOLE_TARGET else "missed"
     print(
         f"| CartPole A2C, {cartpole.seeds:,} runs | {graphed:,.0f} | no CUDA graphs | {eager:,.0f} "
-        f"| {graphed / eager:.2f} | {_CARTPOLE_TARGET:,} steps/s: {verdict} | |"
+        f"| {graphed / eager:.2f} | {_CARTPOLE_TARGET:,} steps/s: {verdict} | |",
+        flush=True,
     )
-    return failed
+
+    emulators = bare_emulator, replace(pacman, steps=max(pacman.steps // 8, 80))
+    row = Row(f"Pacman A2C, {pacman.seeds} runs", "ablate", "the bare emulators", 0.8)
+    report(Case({row.side: (ablate, pacman), row.peer: emulators}, [row]), repeats=1)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

@@ -1,8 +1,11 @@
 import pytest
+import torch
 from hypothesis import settings
 
 from ablation.cli import main
 from ablation.training.numerics import reproducible
+
+HAS_GPU = torch.cuda.is_available()
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
@@ -11,6 +14,16 @@ settings.load_profile("seeded")
 @pytest.fixture(autouse=True)
 def _in_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def _gpu_only_where_marked(request, monkeypatch):
+    """The default device would be a GPU, on which a run's bytes depend on its cohort."""
+    if not request.node.get_closest_marker("cuda"):
+        monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    elif not HAS_GPU:
+        pytest.skip("needs a CUDA GPU")
 
 
 @pytest.fixture

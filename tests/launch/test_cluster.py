@@ -18,8 +18,9 @@ from tests.studies import EVERY_SITE, PLUGINS, learned, write_study
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="kills processes")
 
 
-def local_cluster(workers, **options):
+def local_cluster(workers, env=None, **options):
     return LocalCluster(
+        env={"CUDA_VISIBLE_DEVICES": ""} | (env or {}),
         n_workers=workers,
         threads_per_worker=1,
         host="127.0.0.1",

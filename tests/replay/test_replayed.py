@@ -77,7 +77,7 @@ def test_recording_can_be_switched_off(monkeypatch):
     assert [recorder_for(device) for device in devices] == [None] * 3
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+@pytest.mark.cuda
 def test_cuda_goes_on_after_a_capture_that_fails():
     stream = torch.cuda.current_stream()
     replayed = Replayed("It", lambda x: x + x.item(), recorder_for(torch.device("cuda:0")))

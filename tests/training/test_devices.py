@@ -24,7 +24,6 @@ from tests.studies import (
     write_study,
 )
 
-needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 SMALL = {"num_envs": 2, "rollout": 3, "epochs": 1, "ppo": {"minibatches": 2}}
 
 
@@ -75,13 +74,15 @@ def test_an_update_that_reuses_the_rollouts_convolutions_runs_on_meta():
     agent, _, _ = make_agent("meta", envs=[f"{PLUGINS}:pixels"], train=SMALL)
     frames = torch.empty(2, 2, 44, 44, 3, dtype=torch.uint8, device="meta")
     flags = torch.empty(2, 2, dtype=torch.bool, device="meta")
-    envs = SimpleNamespace(step=lambda actions: Step(frames, flags.double(), flags, flags, flags, frames))
+    envs = SimpleNamespace(
+        time_limit=None, step=lambda actions: Step(frames, flags.double(), flags, flags, flags, frames)
+    )
     rollout, _ = collect(agent, envs, frames, Noise([0, 1], agent).for_actions(3))
     assert list(rollout.maps) == ["shared.conv0", "shared.conv1", "shared.dense0"]
     assert update(agent, rollout, None).shape == (2, len(STATISTICS))
 
 
-@needs_cuda
+@pytest.mark.cuda
 @pytest.mark.parametrize("algo", ["a2c", "ppo"])
 @pytest.mark.parametrize("env", [*CLASSIC, f"{PLUGINS}:odd_shapes", f"{PLUGINS}:pixels"])
 def test_cuda_update_matches_the_cpu(env, algo, numerics):
@@ -93,7 +94,7 @@ def test_cuda_update_matches_the_cpu(env, algo, numerics):
     torch.testing.assert_close(on_gpu.parameters.cpu(), on_cpu.parameters, rtol=0, atol=1e-4)
 
 
-@needs_cuda
+@pytest.mark.cuda
 @pytest.mark.parametrize("policy", EVERY_POLICY)
 def test_cuda_policies_match_the_cpu(policy, numerics):
     train = {"num_envs": 4, "rollout": 8, "epochs": 1, "optimizer_eps": 1e-2} | EVERY_POLICY[policy]
@@ -103,7 +104,7 @@ def test_cuda_policies_match_the_cpu(policy, numerics):
     torch.testing.assert_close(on_gpu.parameters.cpu(), on_cpu.parameters, rtol=0, atol=1e-4)
 
 
-@needs_cuda
+@pytest.mark.cuda
 def test_cuda_rollout_and_update_never_synchronize(numerics):
     agent, runs, source = make_agent("cuda", algos=["ppo"], train=SMALL, arms=EVERY_NORMALIZER)
     noise = Noise([run.seed for run in runs], agent)
@@ -117,7 +118,7 @@ def test_cuda_rollout_and_update_never_synchronize(numerics):
     assert statistics.isfinite().all()
 
 
-@needs_cuda
+@pytest.mark.cuda
 @pytest.mark.parametrize("env", ["CartPole-v1", "ALE/Pacman-v5"])
 def test_cuda_is_taken_by_default_and_repeats_itself(env):
     study = write_study(

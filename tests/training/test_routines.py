@@ -1,7 +1,6 @@
 """Training from recordings. A CPU's tape keeps a CUDA graph's rules: fixed addresses, no Python, no values read."""
 
 import pytest
-import torch
 
 import ablation
 from ablation.replay import program
@@ -68,7 +67,7 @@ def test_a_cpu_records_only_where_that_is_safe_and_pays(keys, expected, launches
     assert len(launches) == expected
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+@pytest.mark.cuda
 @pytest.mark.parametrize("algo", ["a2c", "ppo"])
 @pytest.mark.parametrize("env", ["Pendulum-v1", f"{PLUGINS}:pixels"])
 def test_cuda_graphs_are_captured_and_give_the_eager_bytes(env, algo, monkeypatch):
