@@ -128,8 +128,23 @@ def plain_ticks(axis: Axis) -> None:
     """For a logarithmic axis, whose usual labels are mathematics."""
     if axis.get_scale() == "log":
         axis.set_major_locator(LogLocator(numticks=6))
+    else:
+        axis.set_ticks(_spaced_decades(axis))
     axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}".replace("-", "\N{MINUS SIGN}")))
     axis.set_minor_locator(NullLocator())
+
+
+def _spaced_decades(axis: Axis) -> list[float]:
+    """Zero and the decades on both sides of it, a tenth of the axis apart at least. Matplotlib's own can overlap."""
+    low, high = axis.get_view_interval()
+    place = axis.get_transform().transform
+    gap, ticks = (place(high) - place(low)) / 10, [0.0]
+    for sign, end in ((-1, -low), (1, high)):
+        last = 0.0
+        for decade in 10.0 ** np.arange(-38, 39):  # those of a float32
+            if decade <= end and place(decade) - place(last) >= gap:
+                ticks.append(sign * (last := decade))
+    return sorted(ticks)
 
 
 def save(figure: Figure, stem: Path) -> Path:
