@@ -20,9 +20,9 @@ results/published/%/pack.json: | $(INSTALLED)
 # The original study has no evaluation, and ten games a run are dear beside so short a training.
 results/published/paper-100k/%/pack.json: CHANGES := --set evaluation.episodes=0
 
-# A report takes one core, so they are written side by side.
+# A report takes one core. More at once than there are cores would only hold up the longest, which sorts first.
 figures: $(INSTALLED)
-	$(MAKE) --jobs $(PACKED:%=%report)
+	$(MAKE) --jobs $(shell nproc) $(PACKED:%=%report)
 
 $(PACKED:%=%report): | $(INSTALLED)
 	$(BIN)/ablate report $(dir $(wildcard $(@D)/*/pack.json)) --out $@ --figures $(or $(FIGURES),auto) > /dev/null
