@@ -80,6 +80,29 @@ def endless():
     return Toy(Discrete(2), Discrete(2), end=0)
 
 
+class Lottery(Toy):
+    """One step, which pays 1 on average: all of it in a share `chance` of the episodes."""
+
+    def __init__(self, chance):
+        super().__init__(Discrete(2), Discrete(2))
+        self.chance = chance
+
+    def step(self, action):
+        return 0, (self.np_random.random() < self.chance) / self.chance, True, False, {}
+
+
+def sure_prize():
+    return Lottery(1)
+
+
+def even_prize():
+    return Lottery(0.5)
+
+
+def rare_prize():
+    return Lottery(0.05)
+
+
 def huge_rewards():
     return gymnasium.wrappers.TransformReward(short_cartpole(), lambda reward: reward * 1000.125)
 

@@ -15,7 +15,9 @@ from ablation.training.episodes import Episode, Episodes
 
 _CALIBRATION_ENVS, _CALIBRATION_STEPS = 4, 128
 # Environments, and episodes in each: as many as that kind can play in seconds.
-_EFFORT = {TensorSource: (500, 2), GymSource: (4, 25), AtariSource: (4, 10)}
+_ROUND = {TensorSource: (500, 2), GymSource: (4, 25), AtariSource: (4, 10)}
+# Where a few episodes hold most of the points, a sample that misses them understates the mean and its error alike.
+_PRECISION, _MOST_ROUNDS = 0.05, 10
 _LONGEST_EPISODE = 30_000  # an environment may never end
 
 
@@ -26,19 +28,35 @@ def calibration_observations(source: EnvSource, seeds: Sequence[int], device: to
 
 
 def random_episodes(source: EnvSource) -> list[Episode]:
-    """Each environment's first few episodes. Taking the first to end overall would favour short ones."""
-    num_envs, quota = _EFFORT[type(source)]
-    tally, played, last_end, episodes = Episodes(1, num_envs), np.zeros(num_envs), 0, []
+    """Each environment's first few episodes, in rounds until their mean is precise.
+
+    Taking the first to end overall would favour short ones.
+    """
+    num_envs, per_round = _ROUND[type(source)]
+    tally, quota, last_end = Episodes(1, num_envs), per_round, 0
+    played: list[list[Episode]] = [[] for _ in range(num_envs)]
+
+    def counted() -> list[Episode]:
+        return [episode for episodes in played for episode in episodes[:quota]]
+
     with closing(_play(source, [0], Stream.RANDOM_POLICY, num_envs, torch.device("cpu"))) as steps:
         for time, step in enumerate(steps):
             for episode in tally.add(step.rewards[:, None], step.finished[:, None]):
-                played[episode.env] += 1
-                if played[episode.env] <= quota:
-                    episodes.append(episode)
+                played[episode.env].append(episode)
+                if len(played[episode.env]) <= quota:
                     last_end = time
-            if played.min() >= quota or time - last_end >= _LONGEST_EPISODE:
+            if min(map(len, played)) >= quota:
+                if quota == per_round * _MOST_ROUNDS or not _is_noisy(counted()):
+                    break
+                quota += per_round
+            if time - last_end >= _LONGEST_EPISODE:
                 break
-    return episodes
+    return counted()
+
+
+def _is_noisy(episodes: Sequence[Episode]) -> bool:
+    scores = np.array([episode.score for episode in episodes])
+    return bool(np.isfinite(scores).all() and scores.std(ddof=1) / len(scores) ** 0.5 > _PRECISION * abs(scores.mean()))
 
 
 def _play(

@@ -62,6 +62,19 @@ def test_the_random_policy_scores_what_it_does_in_gymnasium():
     assert stored["mean"] == pytest.approx(np.mean(scores), abs=4 * stored["standard_error"])
 
 
+@pytest.mark.parametrize(
+    ("env", "episodes", "deviation"),
+    # A standard error of 5% takes 400 episodes of the even prize, and 7,600 of the rare one.
+    [("sure_prize", {100}, 0), ("even_prize", {400, 500}, 1), ("rare_prize", {1000}, 19**0.5)],
+)
+def test_the_random_policy_plays_on_while_its_score_is_noisy(env, episodes, deviation):
+    run(envs=[f"{PLUGINS}:{env}"], seeds=1)
+    stored = json.loads(next(Path("out").glob("*/random.json")).read_text())
+    assert stored["episodes"] in episodes
+    assert stored["standard_error"] == pytest.approx(deviation / stored["episodes"] ** 0.5, rel=0.2)
+    assert stored["mean"] == pytest.approx(1, abs=3 * stored["standard_error"])
+
+
 def test_an_environment_that_never_ends_has_no_scores(monkeypatch):
     monkeypatch.setattr("ablation.training.random_policy._LONGEST_EPISODE", 50)
     assert run(envs=[f"{PLUGINS}:endless"])["status"].eq("done").all()
