@@ -34,7 +34,7 @@ def run(
     """
     import analysis
     from ablation.launch.launch import prepare, train_missing
-    from ablation.launch.progress import Silent
+    from ablation.launch.workers.progress import Silent
 
     launch = prepare(
         study,
@@ -68,9 +68,10 @@ def plan(
 ) -> pd.DataFrame:
     """For each arm, how it differs from the baseline and how many of its runs are done and missing."""
     from ablation.launch.launch import prepare
-    from ablation.launch.overview import overview
+    from ablation.launch.planning.overview import overview
 
-    return pd.DataFrame(overview(prepare(study, out=out, seeds=seeds, steps=steps, overrides=overrides, only=only)))
+    launch = prepare(study, out=out, seeds=seeds, steps=steps, overrides=overrides, only=only)
+    return pd.DataFrame(overview(launch.grid, launch.selected, launch.missing()))
 
 
 def status(folder: str | Path) -> pd.DataFrame:

@@ -14,9 +14,10 @@ from ablation.errors import InputError, about
 from ablation.normalizers.catalogue import fingerprints
 from ablation.sources import Sources, names_file
 from ablation.store import manifests
+from ablation.study.atari import Atari
 from ablation.study.checks import Count, Natural, checked
 from ablation.study.schema import load_study
-from ablation.study.settings import Atari, Settings
+from ablation.study.settings import Settings
 from ablation.study.specs import RunSpec
 from ablation.training import evaluation
 from ablation.training.agent import Agent

@@ -10,12 +10,12 @@ from typing import Unpack
 
 import pandas as pd
 
-from analysis import auditing
+from analysis.auditing import findings
+from analysis.data.scores import per_run
 from analysis.errors import InputWarning
-from analysis.evidence import Evidence, Options, Source, as_paths, gather, require_runs
-from analysis.packing import write_pack
-from analysis.pairs import compare_pair
-from analysis.scores import per_run
+from analysis.experiment import Experiment, Options, Source, as_paths, gather, require_runs
+from analysis.readers.packing import write_pack
+from analysis.reporting.pairs import compare_pair
 
 _EPISODES = ["env", "algo", "arm", "point", "seed", "status", "step", "return", "length"]
 
@@ -53,10 +53,10 @@ def compare(source: Source, arm: str, baseline: str, **options: Unpack[Options])
 
 def aggregates(source: Source, *, baseline: str | None = None, **options: Unpack[Options]) -> pd.DataFrame:
     """The rows of aggregates.csv: each arm's IQM, optimality gap and probability of improvement across environments."""
-    evidence = _read(source, baseline, options)
-    for note in evidence.left_out:
+    experiment = _read(source, baseline, options)
+    for note in experiment.left_out:
         warnings.warn(note, InputWarning, stacklevel=2)
-    return evidence.aggregates
+    return experiment.aggregates
 
 
 def sensitivity(source: Source, **options: Unpack[Options]) -> pd.DataFrame:
@@ -71,7 +71,7 @@ def factorial(source: Source, **options: Unpack[Options]) -> pd.DataFrame:
 
 def audit(source: Source, *, baseline: str | None = None, **options: Unpack[Options]) -> pd.DataFrame:
     """The rows of audit.csv: what is wrong with the experiment."""
-    return auditing.frame(_read(source, baseline, options).findings)
+    return findings.frame(_read(source, baseline, options).findings)
 
 
 def report(
@@ -83,21 +83,21 @@ def report(
     **options: Unpack[Options],
 ) -> pd.DataFrame:
     """Write the figures, tables and index.html to `out`, by default `source`/report. Returns the summary."""
-    from analysis.reporting import write_report  # only this call needs matplotlib
+    from analysis.reporting.folder import write_report
 
-    evidence = require_runs(_read(source, baseline, options), source)
-    write_report(evidence, as_paths(source), None if out is None else Path(out), figures)
-    return evidence.summary
+    experiment = require_runs(_read(source, baseline, options), source)
+    write_report(experiment, as_paths(source), None if out is None else Path(out), figures)
+    return experiment.summary
 
 
 def pack(source: Source, *, out: str | Path, **options: Unpack[Options]) -> pd.DataFrame:
     """Write a small copy to `out`, from which `report` gives the same tables. Returns each run's scores."""
-    evidence = require_runs(_read(source, None, options), source)
-    return write_pack(evidence.results, evidence.trained, Path(out))
+    experiment = require_runs(_read(source, None, options), source)
+    return write_pack(experiment.results, experiment.trained, Path(out))
 
 
-def _read(source: Source, baseline: str | None, options: Options) -> Evidence:
-    evidence = gather(source, baseline, **options)
-    for note in evidence.results.notes:
+def _read(source: Source, baseline: str | None, options: Options) -> Experiment:
+    experiment = gather(source, baseline, **options)
+    for note in experiment.results.notes:
         warnings.warn(note, InputWarning, stacklevel=3)
-    return evidence
+    return experiment

@@ -1,24 +1,16 @@
 """Bad input."""
 
-import difflib
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from ablate_format.errors import InputError, unknown
 
-class InputError(ValueError):
-    """Results cannot be read or reported. The message names the file and the cause."""
+__all__ = ["InputError", "InputWarning", "unknown", "writing_to"]
 
 
 class InputWarning(UserWarning):
     """A log was read, but only by making a choice. The message names the file and the choice."""
-
-
-def unknown(kind: str, name: str, choices: Collection[str]) -> InputError:
-    folded = {choice.casefold(): choice for choice in choices}
-    nearest = difflib.get_close_matches(name.casefold(), folded, n=1)
-    mend = f"did you mean {folded[nearest[0]]!r}?" if nearest else f"choose from {', '.join(choices)}"
-    return InputError(f"unknown {kind} {name!r}; {mend}")
 
 
 @contextmanager

@@ -18,11 +18,11 @@ import pandas as pd
 from scipy import stats
 
 import analysis
-from analysis import aggregation, pooling, statistics, tables
-from analysis.aggregation import Scale
-from analysis.digest import BINS, Digest
-from analysis.evidence import Evidence
-from analysis.results import TUNED, Family, Random, Results, Run
+from analysis.data.digest import BINS, Digest
+from analysis.data.results import TUNED, Family, Random, Results, Run
+from analysis.experiment import Experiment
+from analysis.stats import aggregates, bootstrap, comparisons, inference
+from analysis.stats.aggregates import Scale
 
 SEEDS = (3, 5, 10, 20)
 FALSE_VERDICTS = "null families with a verdict"
@@ -54,7 +54,7 @@ def normal_population() -> np.ndarray:
     return np.asarray(stats.norm.ppf((np.arange(20_000) + 0.5) / 20_000))
 
 
-def study(scores: Scores, paired: bool = True, scaled: bool = False, factors: Sequence[str] = ()) -> Evidence:
+def study(scores: Scores, paired: bool = True, scaled: bool = False, factors: Sequence[str] = ()) -> Experiment:
     """The first arm is the baseline. Runs without a manifest count as another tool's, and are not paired."""
     runs = []
     for (env, point, arm), finals in scores.items():
@@ -65,7 +65,7 @@ def study(scores: Scores, paired: bool = True, scaled: bool = False, factors: Se
     arms, envs = list(dict.fromkeys(run.arm for run in runs)), {run.family.env for run in runs}
     design = {arm: [factor for factor in factors if factor in arm] for arm in arms} if factors else {}
     results = Results("", arms[0], arms, runs, [], dict.fromkeys(envs, Random(0)), factors=design)
-    return Evidence(results, scales=dict.fromkeys(envs, Scale(0, 1, "reference")) if scaled else None)
+    return Experiment(results, scales=dict.fromkeys(envs, Scale(0, 1, "reference")) if scaled else None)
 
 
 def one_environment(noise: Noise, n: int, trials: int) -> Outcomes:
@@ -76,11 +76,11 @@ def one_environment(noise: Noise, n: int, trials: int) -> Outcomes:
         scores = {
             (str(at), "", arm): luck[at] + size * noise(n) for at in range(trials) for arm, size in spreads.items()
         }
-        evidence = study(scores, paired)
+        experiment = study(scores, paired)
         if not paired:
-            yield "mean, and each point of a curve", _covers(_final(evidence.summary), 0)
-        yield f"difference, {test}", _covers(_final(evidence.comparisons), 0)
-        yield f"{FALSE_VERDICTS}, {test}", _any_verdict(_final(evidence.comparisons))
+            yield "mean, and each point of a curve", _covers(_final(experiment.summary), 0)
+        yield f"difference, {test}", _covers(_final(experiment.comparisons), 0)
+        yield f"{FALSE_VERDICTS}, {test}", _any_verdict(_final(experiment.comparisons))
 
 
 def sweep(noise: Noise, n: int, trials: int) -> Outcomes:
@@ -92,11 +92,11 @@ def sweep(noise: Noise, n: int, trials: int) -> Outcomes:
             for point in ("x=1", "x=2", "x=3")
             for arm in peaks
         }
-        evidence = study({(str(at), *key): mean + noise(n) for at in range(trials) for key, mean in means.items()})
-        tuned = {family: arms for family, arms in evidence.families.items() if family.point == TUNED}
-        comparisons = _final(tables.comparisons(tuned, "a"))
+        experiment = study({(str(at), *key): mean + noise(n) for at in range(trials) for key, mean in means.items()})
+        tuned = {family: arms for family, arms in experiment.families.items() if family.point == TUNED}
+        compared = _final(comparisons.comparisons(tuned, "a"))
         if flat:
-            yield f"{FALSE_VERDICTS}, tuned", _any_verdict(comparisons)
+            yield f"{FALSE_VERDICTS}, tuned", _any_verdict(compared)
             continue
         # What is estimated is the true mean at the values that were chosen.
         truth = {
@@ -105,11 +105,11 @@ def sweep(noise: Noise, n: int, trials: int) -> Outcomes:
             for arm, runs in arms.items()
         }
         for name, rows in [
-            ("tuned mean", _final(tables.summary(evidence.results, tuned))),
-            ("tuned difference", comparisons),
+            ("tuned mean", _final(comparisons.summary(experiment.results, tuned))),
+            ("tuned difference", compared),
         ]:
             yield name, _covers(rows, [truth[key] for key in zip(rows["env"], rows["arm"], strict=True)])
-        yield "sensitivity", _covers(evidence.sensitivity, evidence.sensitivity["arm"].map(peaks))
+        yield "sensitivity", _covers(experiment.sensitivity, experiment.sensitivity["arm"].map(peaks))
 
 
 def factorial(noise: Noise, n: int, trials: int) -> Outcomes:
@@ -132,12 +132,12 @@ def suites(noise: Noise, n: int, trials: int) -> Outcomes:
         wins = {shift: _true_improvement(noise.population + shift, noise.population) for shift in (0, 1, 3)}
         for _ in range(trials):
             scores, others = (list(center + size * noise(len(means), n)) for _ in range(2))
-            yield f"IQM: {suite}", _holds(pooling.iqm(scores), iqm)
-            yield f"optimality gap: {suite}", _holds(pooling.optimality_gap(scores), gap)
+            yield f"IQM: {suite}", _holds(bootstrap.iqm(scores), iqm)
+            yield f"optimality gap: {suite}", _holds(bootstrap.optimality_gap(scores), gap)
             for shift, truth in wins.items():
-                estimate = pooling.probability_of_improvement(list(scores + shift * size), others)
+                estimate = bootstrap.probability_of_improvement(list(scores + shift * size), others)
                 yield f"probability of improvement: {suite}, {shift}", _holds(estimate, truth)
-            for estimate, truth in zip(pooling.profile(scores, thresholds), shares, strict=True):
+            for estimate, truth in zip(bootstrap.profile(scores, thresholds), shares, strict=True):
                 yield f"profile: {suite}, {truth}", _holds(estimate, truth)
 
 
@@ -145,34 +145,32 @@ def estimated_scale(noise: Noise, n: int, trials: int) -> Outcomes:
     """In two environments: three equal arms scaled by the best one's mean, and one tuned over three equal values."""
     population = 1 + 0.3 * noise.population
     for _ in range(trials // 2):
-        evidence = study({(env, "", arm): 1 + 0.3 * noise(n) for env in "12" for arm in "abc"})
-        truths = _true_aggregates(np.array([scale.apply(population) for scale in evidence.scales.values()]))
-        yield from _pooled_outcomes("scaled by the best arm", evidence.aggregates, truths)
+        experiment = study({(env, "", arm): 1 + 0.3 * noise(n) for env in "12" for arm in "abc"})
+        truths = _true_aggregates(np.array([scale.apply(population) for scale in experiment.scales.values()]))
+        yield from _pooled_outcomes("scaled by the best arm", experiment.aggregates, truths)
         points = ("x=1", "x=2", "x=3")
-        evidence = study({(env, at, "a"): 1 + 0.3 * noise(n) for env in "12" for at in points}, scaled=True)
-        rows = aggregation.aggregates([pool for pool in evidence.pools if pool.family.point == TUNED], "a")
+        experiment = study({(env, at, "a"): 1 + 0.3 * noise(n) for env in "12" for at in points}, scaled=True)
+        rows = aggregates.aggregates([pool for pool in experiment.pools if pool.family.point == TUNED], "a")
         yield from _pooled_outcomes("tuned", rows, _true_aggregates(population))
 
 
 def power(noise: Noise, trials: int) -> Iterator[tuple[str, float, int, int, float]]:
     """One arm has the stated effect, in standard deviations of a score; the others have none."""
-    tests: dict[str, Callable[..., statistics.Difference]] = {
-        "paired": statistics.paired_difference,
-        "Welch": statistics.welch_difference,
+    tests: dict[str, Callable[..., inference.Difference]] = {
+        "paired": inference.paired_difference,
+        "Welch": inference.welch_difference,
     }
     for name, test in tests.items():
         for effect in (0.5, 1, 2):
             for arms in (1, 10):
                 # A pilot so large that it finds the true effect and spread.
-                needed = statistics.seeds_needed(test(effect + noise(10**6), noise(10**6)), arms)
+                needed = inference.seeds_needed(test(effect + noise(10**6), noise(10**6)), arms)
                 assert needed is not None
                 found = 0
                 for _ in range(trials):
                     baseline, scores = noise(needed), noise(arms, needed)
                     scores[0] += effect
-                    found += (
-                        statistics.holm(np.array([test(each, baseline).p for each in scores]))[0] < statistics.ALPHA
-                    )
+                    found += inference.holm(np.array([test(each, baseline).p for each in scores]))[0] < inference.ALPHA
                 yield name, effect, arms, needed, found / trials
 
 
@@ -220,7 +218,7 @@ def _covers(rows: pd.DataFrame, truth: object) -> pd.Series:
     return (rows["low"] <= truth) & (truth <= rows["high"])
 
 
-def _holds(estimate: pooling.Estimate, truth: float) -> bool:
+def _holds(estimate: bootstrap.Estimate, truth: float) -> bool:
     return estimate.low <= truth <= estimate.high
 
 

@@ -13,7 +13,8 @@ from stable_baselines3.common.atari_wrappers import MaxAndSkipEnv, WarpFrame
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecFrameStack
 
-from ablation.study.settings import Atari, Train
+from ablation.study.atari import Atari
+from ablation.study.settings import Train
 
 gymnasium.register_envs(ale_py)
 

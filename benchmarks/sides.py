@@ -117,9 +117,9 @@ def bare_emulator(work: Work, folder: Path) -> float:
 
     from ablation.envs.atari import emulators
     from ablation.envs.lookup import AtariSource, find_env
-    from ablation.launch.capacity import usable_cores
+    from ablation.launch.planning.resources.capacity import usable_cores
     from ablation.sources import Sources
-    from ablation.study.settings import Atari
+    from ablation.study.atari import Atari
 
     source = find_env(work.env, Atari(), Sources(folder))
     assert isinstance(source, AtariSource)

@@ -16,7 +16,8 @@ from torch.utils.tensorboard import SummaryWriter
 import ablation
 import analysis
 from ablation.normalizers.catalogue import BUILT_IN, options_of
-from ablation.study.settings import Atari, Evaluation, Train
+from ablation.study.atari import Atari
+from ablation.study.settings import Evaluation, Train
 from tests.studies import ROOT, write_study
 
 PAGES = ["README.md", *(path.relative_to(ROOT).as_posix() for path in sorted(ROOT.glob("docs/*.md")))]

@@ -8,7 +8,7 @@ import pytest
 
 import analysis
 from ablation.launch.launch import prepare
-from ablation.launch.stored import same_settings
+from ablation.launch.planning.existing import same_settings
 from tests.studies import ROOT
 
 PUBLISHED = ROOT / "results" / "published"

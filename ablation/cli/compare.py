@@ -4,27 +4,26 @@ from typing import Annotated
 
 from typer import Argument
 
-from ablation.cli import report
+from ablation.cli import reading, report
 
 
 def command(
-    source: report.Source,
+    source: reading.Source,
     arm: Annotated[str, Argument(metavar="A", help="An arm.")],
     baseline: Annotated[str, Argument(metavar="B", help="The arm to compare it with.")],
-    pattern: report.Pattern = None,
-    column: report.Columns = None,
-    decimal: report.Decimal = None,
-    pool_repeats: report.PoolRepeats = False,
+    pattern: reading.Pattern = None,
+    column: reading.Columns = None,
+    decimal: reading.Decimal = None,
+    pool_repeats: reading.PoolRepeats = False,
 ) -> None:
     """Print arm A against arm B, and write nothing."""
     from ablation.cli.terminal import say
-    from analysis.evidence import gather
-    from analysis.pairs import compare_pair
+    from analysis.experiment import gather
+    from analysis.reporting.pairs import compare_pair
 
-    with report.bad_input():
-        evidence = gather(source, **report.reading(pattern, column, decimal, pool_repeats))
-        pair = compare_pair(evidence, arm, baseline)
-    report.show_audit(pair.findings, evidence.results.notes)
+    experiment = gather(source, **reading.options(pattern, column, decimal, pool_repeats))
+    pair = compare_pair(experiment, arm, baseline)
+    report.show_audit(pair.findings, experiment.results.notes)
     for table in pair.tables:
         report.show_table(table)
     say(

@@ -10,7 +10,7 @@ from rich.live import Live
 from rich.progress_bar import ProgressBar
 
 from ablation.cli import terminal
-from ablation.launch.progress import Observer, Progress
+from ablation.launch.workers.progress import Observer, Progress
 
 _LINE_INTERVAL = 10  # seconds between plain lines
 _MOST_COLUMNS = 4

@@ -26,12 +26,12 @@ def command(
 ) -> None:
     """Show how the arms differ, what is left to train, and its cost."""
     from ablation.cli import terminal
-    from ablation.launch.overview import overview
+    from ablation.launch.planning.overview import overview
 
     launch = options.launch_from(study, out, jobs, device, cohort, seeds, steps, assignments, only)
     # Environments and sweep points whose tables would read the same share one.
     tables: dict[str, list[tuple[Any, ...]]] = {}
-    for row in overview(launch):
+    for row in overview(launch.grid, launch.selected, launch.missing()):
         cells = row["arm"], _description(row, launch.grid.study.baseline), row["done"], row["missing"]
         tables.setdefault(terminal.heading(row["env"], row["algo"], row["point"]), []).append(cells)
     headings: dict[tuple[Any, ...], list[str]] = {}
@@ -60,7 +60,7 @@ def _description(row: dict[str, Any], baseline: str) -> str:
 
 def _cost(launch: "Launch", missing: list["RunSpec"]) -> str:
     from ablation.cli.terminal import duration
-    from ablation.launch.estimate import estimate
+    from ablation.launch.planning.estimate import estimate
 
     try:
         cost = estimate(launch.cohorts(missing), launch.devices)

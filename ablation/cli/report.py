@@ -1,35 +1,23 @@
-"""ablate report, and the options and printing that `compare` and `pack` share with it."""
+"""ablate report, and the printing that `compare` shares with it."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option
+from typer import Option
 
-from ablation.errors import InputError
+from ablation.cli import reading
 
 if TYPE_CHECKING:
-    from analysis.auditing import Finding
-    from analysis.evidence import Options
-    from analysis.markup import Table
+    from analysis.auditing.findings import Finding
+    from analysis.text.escaping import Table
 
 _MOST_TABLES = 24
 _MOST_LINES = 8
 
-Source = Annotated[Path, Argument(metavar="SOURCE", help="A results folder, a packed copy or another tool's logs.")]
-Others = Annotated[list[Path] | None, Argument(metavar="MORE", help="Further sources of the same study.")]
-Pattern = Annotated[str | None, Option(metavar="TEXT", help="How paths name the runs, as in '{arm}/{env}.csv'.")]
-Columns = Annotated[
-    list[str] | None,
-    Option(metavar="[ROLE=]NAME", help="The column or tag of the returns, or of a role such as step. Repeatable."),
-]
-Decimal = Annotated[str | None, Option(metavar="MARK", help="point or comma, where a file could mean either.")]
-PoolRepeats = Annotated[bool, Option("--pool-repeats", help="Rows of one run and step are separate episodes.")]
-
 
 def command(
-    source: Source,
+    source: reading.Source,
     out: Annotated[Path | None, Option(metavar="DIR", help="Where to write. Default: SOURCE/report.")] = None,
     baseline: Annotated[str | None, Option(metavar="ARM", help="Default: the study's.")] = None,
     figures: Annotated[str, Option(metavar="WHICH", help="all, none, or auto: fewer for a large study.")] = "auto",
@@ -37,51 +25,33 @@ def command(
     score_range: Annotated[
         tuple[float, float] | None, Option(metavar="LOW HIGH", help="The scale that every environment shares.")
     ] = None,
-    pattern: Pattern = None,
-    column: Columns = None,
-    decimal: Decimal = None,
-    pool_repeats: PoolRepeats = False,
-    others: Others = None,
+    pattern: reading.Pattern = None,
+    column: reading.Columns = None,
+    decimal: reading.Decimal = None,
+    pool_repeats: reading.PoolRepeats = False,
+    others: reading.Others = None,
 ) -> None:
     """Write the figures, tables, audit and page of some results."""
     from ablation.cli.terminal import say
-    from analysis import wording
-    from analysis.evidence import gather, require_runs
-    from analysis.reporting import write_report
+    from analysis.experiment import gather, require_runs
+    from analysis.reporting import prose
+    from analysis.reporting.folder import write_report
 
-    sources, options = [source, *(others or [])], reading(pattern, column, decimal, pool_repeats)
+    sources, options = [source, *(others or [])], reading.options(pattern, column, decimal, pool_repeats)
     options.update({"reference": reference, "score_range": score_range})
-    with bad_input():
-        evidence = require_runs(gather(sources, baseline, **options), source)
-        report = write_report(evidence, sources, out, figures)
-    show_audit(evidence.findings, report.notes)
+    experiment = require_runs(gather(sources, baseline, **options), source)
+    report = write_report(experiment, sources, out, figures)
+    show_audit(experiment.findings, report.notes)
     for chapter in report.chapters[:_MOST_TABLES]:
         show_table(chapter.main_table)
     if rest := len(report.chapters[_MOST_TABLES:]):
-        say("\n".join([f"\nThe report has {rest} more tables. In all:", *wording.overall(evidence)]))
+        say("\n".join([f"\nThe report has {rest} more tables. In all:", *prose.overall(experiment)]))
     say(f"\nReport: {report.page}")
-
-
-def reading(pattern: str | None, columns: list[str] | None, decimal: str | None, pool_repeats: bool) -> "Options":
-    named = [text.split("=", 1) if "=" in text else ["return", text] for text in columns or []]
-    if len(roles := dict(named)) < len(named):
-        raise InputError("--column names two columns for one role; give one")
-    return {"pattern": pattern, "columns": roles, "decimal": decimal, "pool_repeats": pool_repeats}
-
-
-@contextmanager
-def bad_input() -> Iterator[None]:
-    import analysis
-
-    try:
-        yield
-    except analysis.InputError as error:
-        raise InputError(str(error)) from error
 
 
 def show_audit(findings: Sequence["Finding"], notes: Sequence[str]) -> None:
     from ablation.cli.terminal import say
-    from analysis.wording import complaints
+    from analysis.reporting.prose import complaints
 
     say("\nAudit:" + " nothing found" * (not findings))
     for complaint in complaints(findings):

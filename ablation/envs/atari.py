@@ -14,7 +14,7 @@ from torch import Tensor
 
 from ablation.envs.history import History
 from ablation.envs.interface import Generators, Saved, Spaces, Step, by_run, draw_seeds
-from ablation.study.settings import Atari
+from ablation.study.atari import Atari
 
 _SIDE = 84
 _SCREEN = 210, 160

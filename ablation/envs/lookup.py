@@ -19,7 +19,7 @@ from ablation.envs.interface import Envs, Generators, Spaces
 from ablation.envs.tensor import TensorEnvs
 from ablation.errors import InputError, about, unknown
 from ablation.sources import Sources, names_file
-from ablation.study.settings import Atari
+from ablation.study.atari import Atari
 
 gymnasium.register_envs(ale_py)
 

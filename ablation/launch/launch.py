@@ -9,16 +9,18 @@ from typing import Any
 
 from ablation.envs.lookup import TensorSource
 from ablation.errors import InputError, require_extra
-from ablation.launch import capacity, footprint, pool, progress, signals, stored
-from ablation.launch.cluster import Cluster
-from ablation.launch.cohorts import Cohort, form_cohorts, workers_that_fit
-from ablation.launch.devices import choose_devices, emulator_threads, require_device_name
-from ablation.launch.dispatch import Dispatch
-from ablation.launch.grid import Grid, resolve
-from ablation.launch.joining import join
-from ablation.launch.provenance import provenance
-from ablation.launch.work import RandomPolicy, Training, Work
-from ablation.launch.worker import Workplace
+from ablation.launch.planning import existing
+from ablation.launch.planning.cohorts import Cohort, form_cohorts, workers_that_fit
+from ablation.launch.planning.grid import Grid, resolve
+from ablation.launch.planning.resources import capacity, footprint
+from ablation.launch.planning.resources.devices import choose_devices, emulator_threads, require_device_name
+from ablation.launch.scheduling.dispatch import Dispatch
+from ablation.launch.scheduling.membership import join
+from ablation.launch.scheduling.retries import RandomPolicy, Training, Work
+from ablation.launch.workers import local, progress, signals
+from ablation.launch.workers.dask import Cluster
+from ablation.launch.workers.job import Workplace
+from ablation.launch.workers.provenance import provenance
 from ablation.store import lock, manifests
 from ablation.study.checks import Count, NonNegative, checked
 from ablation.study.schema import load_study
@@ -43,17 +45,17 @@ class Launch:
     tensorboard: bool
 
     def missing(self) -> list[RunSpec]:
-        finished = stored.finished_runs(self.grid, self.root)
+        finished = existing.finished_runs(self.grid, self.root)
         return [run for run in self.selected if (*run.group, run.seed) not in finished]
 
     def cohorts(self, runs: Sequence[RunSpec]) -> list[Cohort]:
-        starts = [stored.start_of(self.root, run) for run in runs]
+        starts = [existing.start_of(self.root, run) for run in runs]
         return form_cohorts(runs, self.grid.envs, self.devices, self.most, starts=starts, memory=self.memory)
 
     def report(self, write: Callable[[Path], object]) -> None:
         """Call `write` if there are results, one launch at a time. A shard leaves it to the last shard to end."""
         statuses = {folder: run["status"] for folder, run in manifests.read_runs(self.root).items()}
-        awaited = (statuses.get(stored.folder_of(self.root, run), "running") == "running" for run in self.whole or ())
+        awaited = (statuses.get(existing.folder_of(self.root, run), "running") == "running" for run in self.whole or ())
         if any(status in manifests.FINISHED for status in statuses.values()) and not any(awaited):
             with lock.hold(self.root, name=".report.lock"):
                 write(self.root)
@@ -162,10 +164,10 @@ def _train_missing(launch: Launch, observer: progress.Observer, stack: ExitStack
         Dispatch(work, workers, place, tally).run(lease.release)
 
 
-def _local_workers(devices: Sequence[str], cohorts: int, in_process: bool) -> pool.Workers:
+def _local_workers(devices: Sequence[str], cohorts: int, in_process: bool) -> local.Workers:
     threads = emulator_threads(devices[: max(cohorts, 1)], capacity.usable_cores())
-    seats = [pool.Seat(str(index), device, threads) for index, device in enumerate(devices)]
-    return pool.ThisProcess(seats[0]) if in_process else pool.Processes(seats)
+    seats = [local.Seat(str(index), device, threads) for index, device in enumerate(devices)]
+    return local.ThisProcess(seats[0]) if in_process else local.Processes(seats)
 
 
 def _random_policies(launch: Launch) -> list[RandomPolicy]:
@@ -173,7 +175,7 @@ def _random_policies(launch: Launch) -> list[RandomPolicy]:
     work = []
     for env, settings in {run.env: run.settings for run in launch.selected}.items():
         protocol = {"atari": settings.model_dump()["atari"], "source": settings.sources.get(env)}
-        if not stored.random_policy(launch.root, env, protocol):
+        if not existing.random_policy(launch.root, env, protocol):
             work.append(RandomPolicy(env, launch.grid.envs[env], protocol))
     return work
 

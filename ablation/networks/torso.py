@@ -49,7 +49,7 @@ class Torso:
             self._widths[f"{part}.dense{index}"] = width
             self._add(f"{part}.dense{index}", (width, self.features))
             self.features = width
-        self._activation: Activation = "relu" if self._strides else "tanh"
+        self._activation: Activation = train.activation or ("relu" if self._strides else "tanh")
 
     def __call__(self, weights: Weights, x: Tensor, maps: Maps) -> Tensor:
         """Padded `[runs, samples, features]`. Layers' outputs are taken from `maps`, or left there."""

@@ -16,7 +16,8 @@ from ablation.normalizers import advantage, gradient, observation, returns, rewa
 from ablation.normalizers.protocol import Normalizer, defines
 from ablation.sources import Sources
 from ablation.study.checks import Table, checked, require_known
-from ablation.study.settings import SITES, Use
+from ablation.study.settings import Use
+from ablation.study.sites import SITES
 
 ENTRY_POINTS = "ablation.normalizers"
 BUILT_IN: dict[str, dict[str, type[Normalizer]]] = {

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from ablation.errors import InputError
 from ablation.study.checks import Table, checked, checked_model, checked_table, dotted
-from ablation.study.settings import SITES, Train
+from ablation.study.settings import Train
+from ablation.study.sites import SITES
 
 
 @dataclass(frozen=True)

@@ -5,12 +5,16 @@ import re
 from collections.abc import Collection, Iterable
 from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, Field, TypeAdapter, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError
 
 from ablation.errors import InputError, about, unknown
 
 Table = dict[str, Any]
 Model = TypeVar("Model", bound=BaseModel)
+
+
+class Frozen(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
 
 
 def _whole(value: object) -> object:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from ablation.errors import InputError, about
 from ablation.study.arms import Arm, parse_arms
 from ablation.study.checks import Table, checked, dotted, require_known
-from ablation.study.settings import SITES
+from ablation.study.sites import SITES
 
 DESIGNS = ("add-one", "leave-one-out", "factorial")
 

@@ -9,6 +9,7 @@ from ablation.errors import InputError, about
 from ablation.sources import Sources
 from ablation.study import document
 from ablation.study.arms import Arm, parse_arms, parse_train, require_visible
+from ablation.study.atari import Atari
 from ablation.study.checks import (
     Count,
     Natural,
@@ -21,7 +22,7 @@ from ablation.study.checks import (
     require_known,
 )
 from ablation.study.factors import parse_factors
-from ablation.study.settings import ALGOS, Atari, Evaluation, Train
+from ablation.study.settings import ALGOS, Evaluation, Train
 
 MOST_RUNS = 1_000_000
 _REQUIRED = {"envs": '["CartPole-v1"]', "algos": '["a2c", "ppo"]', "seeds": "10", "steps": "100_000"}

@@ -4,20 +4,16 @@ import hashlib
 import json
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, JsonValue
+from pydantic import Field, JsonValue
 
-from ablation.study.checks import OFF, Count, Fraction, Natural, NonNegative, Positive, Table
+from ablation.study.atari import Atari
+from ablation.study.checks import OFF, Count, Fraction, Frozen, Natural, NonNegative, Positive, Table
+from ablation.study.networks import Activation, Network
 
 ALGOS = ("a2c", "ppo", "reinforce")
-SITES = ("observation", "reward", "return", "td", "advantage", "gradient")
-_C_INT = Field(le=2**30)  # the emulator counts in 32 bits
 
 
-class _Frozen(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
-
-class Train(_Frozen):
+class Train(Frozen):
     """The `[train]` table. The defaults here are PPO's on vectors; `defaults.resolve_train` has the others.
 
     A new key's default must be how runs behaved without it: stored settings are read through this class.
@@ -46,7 +42,8 @@ class Train(_Frozen):
     anneal_clip: bool = False
     value_clip: Annotated[Positive | None, OFF] = None
     target_kl: Annotated[Positive | None, OFF] = None
-    network: Literal["mlp", "small-cnn", "nature-cnn", "minatar-cnn"] = "mlp"
+    network: Network = "mlp"
+    activation: Activation | None = None  # None: tanh in an MLP, and ReLU with convolutions
     hidden: list[Count] = [64, 64]
     critic_hidden: Annotated[list[Count] | None, OFF] = None
     shared: bool = False
@@ -65,7 +62,7 @@ class Train(_Frozen):
         return self.num_envs * (self.rollout or self.episodes_per_update or 0)
 
 
-class Evaluation(_Frozen):
+class Evaluation(Frozen):
     """The `[evaluation]` table."""
 
     episodes: Annotated[Natural, Field(le=1_000_000)] = 10
@@ -74,20 +71,7 @@ class Evaluation(_Frozen):
     max_length: Count = 27_000  # an environment may never end an episode; this is ALE's own limit
 
 
-class Atari(_Frozen):
-    """The `[atari]` table: the emulator protocol."""
-
-    sticky_actions: Fraction = 0.25
-    frame_skip: Annotated[Count, _C_INT] = 4
-    frame_stack: Annotated[Count, _C_INT] = 4
-    max_frames: Annotated[Count, _C_INT] = 108_000
-    noops: Annotated[Natural, _C_INT] = 0
-    fire_reset: bool = False
-    life_loss: bool = False
-    full_action_space: bool = False
-
-
-class Use(_Frozen):
+class Use(Frozen):
     """One normalizer in a chain: its name and options."""
 
     use: str
@@ -98,7 +82,7 @@ class Use(_Frozen):
         return f"{self.use}({options})" if options else self.use
 
 
-class Settings(_Frozen):
+class Settings(Frozen):
     """A run's resolved settings, as run.json stores them."""
 
     steps: int

@@ -7,11 +7,11 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from ablation.capture import recorders
+from ablation.capture.recorders import Recorder
+from ablation.capture.replayed import WARM_UP, Replayed, Slot
 from ablation.envs.interface import Envs
 from ablation.envs.tensor import TensorEnvs
-from ablation.replay import recorders
-from ablation.replay.recorders import Recorder
-from ablation.replay.replayed import WARM_UP, Replayed, Slot
 from ablation.study.settings import Train
 from ablation.training.agent import Agent
 from ablation.training.noise import Noise

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from ablation.capture.readable import is_readable
 from ablation.networks.torso import Maps
 from ablation.normalizers.chain import Known
-from ablation.replay.readable import is_readable
 from ablation.training.agent import Agent
 from ablation.training.batches import Batch, minibatches, prepare
 from ablation.training.rollout import Rollout

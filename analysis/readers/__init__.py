@@ -4,15 +4,15 @@ import difflib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from analysis.data.results import STEPS, Family, Results, Seed
 from analysis.errors import InputError, unknown
-from analysis.readers.cells import MARKS
-from analysis.readers.headers import ALIASES
-from analysis.readers.imported import read_logs
-from analysis.readers.logs import Reading, to_results
+from analysis.readers.foreign.cells import MARKS
+from analysis.readers.foreign.headers import ALIASES
+from analysis.readers.foreign.imported import read_logs
+from analysis.readers.foreign.logs import Reading, to_results
+from analysis.readers.foreign.paths import Pattern
 from analysis.readers.native import read_native
 from analysis.readers.packed import INDEX, read_packed
-from analysis.readers.paths import Pattern
-from analysis.results import STEPS, Family, Results, Seed
 
 
 def read_results(

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from analysis.digest import Columns, Digest, digest, up_to
+from analysis.data.digest import Columns, Digest, digest, up_to
+from analysis.data.results import Family, Random, Results, Run, Unfinished
 from analysis.errors import InputError
-from analysis.results import Family, Random, Results, Run, Unfinished
 
 FORMAT = 1
 _EPISODE_COLUMNS = ("step", "return", "length")

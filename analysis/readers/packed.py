@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from analysis.digest import BINS, Columns, Digest
+from analysis.data.digest import BINS, Columns, Digest
+from analysis.data.results import Family, Random, Results, Run, Unfinished
 from analysis.errors import InputError
 from analysis.readers.native import read_manifest
-from analysis.results import Family, Random, Results, Run, Unfinished
 
 INDEX, RUNS, CURVES = "pack.json", "runs.jsonl.gz", "curves.csv.gz"
 

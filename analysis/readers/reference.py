@@ -6,8 +6,8 @@ from collections.abc import Collection
 from pathlib import Path
 
 from analysis.errors import InputError
-from analysis.readers import cells, headers
-from analysis.readers.delimited import read_text
+from analysis.readers.foreign import cells, headers
+from analysis.readers.foreign.delimited import read_text
 
 _ALIASES = {
     "env": headers.ALIASES["env"],

@@ -9,7 +9,7 @@ from rich.console import Console
 
 import ablation
 from ablation.cli import display
-from ablation.launch.progress import Progress
+from ablation.launch.workers.progress import Progress
 from ablation.normalizers.catalogue import BUILT_IN
 from tests.studies import PLUGINS, ROOT, write_study
 

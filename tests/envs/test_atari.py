@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from ablation.envs.atari import AtariEnvs, atari_spaces, emulators
-from ablation.study.settings import Atari
+from ablation.study.atari import Atari
 from tests.studies import CPU
 
 

@@ -15,7 +15,7 @@ from ablation.envs.classic import CLASSIC
 from ablation.envs.gym import Codec, GymEnvs
 from ablation.envs.interface import Spaces
 from ablation.envs.tensor import TensorEnvs
-from ablation.study.settings import Atari
+from ablation.study.atari import Atari
 from tests.plugins import Toy
 from tests.studies import CPU
 

@@ -12,7 +12,7 @@ import pytest
 
 import ablation
 from ablation.launch.launch import prepare, train_missing
-from ablation.launch.progress import Silent
+from ablation.launch.workers.progress import Silent
 from tests.studies import PLUGINS, write_study
 
 SCALING = """

@@ -14,7 +14,8 @@ import safetensors.numpy
 
 import ablation
 from ablation.envs import history
-from ablation.launch import launch, worker
+from ablation.launch import launch
+from ablation.launch.workers import job
 from ablation.store import checkpoints
 from benchmarks.checkpoints import cost
 from tests.launch.faulty import FAULTY, after_update, interrupt, manifests, run
@@ -27,7 +28,7 @@ SMALL = {"num_envs": 2, "rollout": 9, "epochs": 2, "minibatches": 2, "hidden": [
 @pytest.fixture(autouse=True)
 def _quick(monkeypatch):
     monkeypatch.setattr(history, "RESEED_AFTER", 20)
-    monkeypatch.setattr(worker, "random_episodes", lambda source: [])
+    monkeypatch.setattr(job, "random_episodes", lambda source: [])
 
 
 @pytest.mark.parametrize("reusing", [False, True])  # these never share a cohort in A2C
@@ -169,7 +170,7 @@ def test_an_environment_that_cannot_be_replayed_is_marked_and_splices_no_episode
 def test_a_resume_on_another_processor_stays_inexact(monkeypatch):
     write_study(seeds=1)
     interrupt(2)
-    monkeypatch.setattr(worker, "processor", lambda device: "another model")
+    monkeypatch.setattr(job, "processor", lambda device: "another model")
     interrupt(2)
     assert run()[["resumes", "exact", "notes"]].to_numpy().tolist() == [
         [2, False, "the resume from step 80 is not exact: its processor changed"]
@@ -190,7 +191,7 @@ def test_a_failed_run_keeps_its_checkpoint_and_goes_on_from_it(monkeypatch):
     run("whole")
     interrupt(3)
     with monkeypatch.context() as broken:
-        broken.setattr(worker, "Agent", None)
+        broken.setattr(job, "Agent", None)
         assert run()[["status", "steps"]].to_numpy().tolist() == [["failed", 120]]
     with pytest.raises(ablation.InputError, match="remove those runs"):
         run(overrides={"train.lr": 0.1})

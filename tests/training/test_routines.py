@@ -3,7 +3,7 @@
 import pytest
 
 import ablation
-from ablation.replay import program
+from ablation.capture import program
 from ablation.training import routines
 from tests.studies import EVERY_NORMALIZER, EVERY_OPTION, EVERY_POLICY, EVERY_SITE, PLUGINS, learned, write_study
 

@@ -1,0 +1,87 @@
+"""How long a launch would take, and in how much memory, from a short trial of each kind of cohort."""
+
+import math
+import sys
+import time
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from itertools import islice
+
+import torch
+from joblib.externals.loky import ProcessPoolExecutor
+
+from ablation.envs.lookup import EnvSource
+from ablation.launch.planning.cohorts import Cohort
+from ablation.launch.planning.resources.capacity import usable_cores
+from ablation.study.settings import Evaluation
+from ablation.training.agent import Agent, cohort_key
+from ablation.training.evaluation import evaluate
+from ablation.training.loop import train
+from ablation.training.numerics import reproducible
+from ablation.training.routines import slow_rollouts
+
+_TRIAL_SECONDS = 0.5
+_TRIAL_LENGTH = 500  # steps of an evaluation episode; how long a trained policy will last is not known
+
+
+@dataclass(frozen=True)
+class Estimate:
+    seconds: float
+    workers: int
+    bytes_per_worker: int | None  # None where the platform does not tell
+
+
+def estimate(cohorts: Sequence[Cohort], devices: Sequence[str]) -> Estimate:
+    """Writes nothing. The trials run in a fresh process, whose peak memory is then a worker's."""
+    kinds: dict[object, list[Cohort]] = {}
+    for cohort in cohorts:
+        kinds.setdefault(cohort_key(cohort.runs[0]), []).append(cohort)
+    loads = [0.0] * min(len(devices), len(cohorts))
+    threads = max(usable_cores() // len(loads), 1)  # the cores that each worker's emulators have while all are busy
+    with ProcessPoolExecutor(max_workers=1) as executor:
+        for alike in kinds.values():
+            # The cohort with the most normalizers, so that the estimate errs on the long side.
+            heaviest = max(alike, key=lambda cohort: sum(len(run.settings.normalizers) for run in cohort.runs))
+            seconds = executor.submit(_trial, heaviest, devices[0], threads).result()
+            for cohort in alike:
+                left = 1 - cohort.start / cohort.runs[0].settings.steps
+                loads[loads.index(min(loads))] += seconds * left * len(cohort.runs) / len(heaviest.runs)
+        return Estimate(max(loads), len(loads), executor.submit(_peak_memory).result())
+
+
+def _trial(cohort: Cohort, device: str, threads: int) -> float:
+    """The seconds that training and evaluating the whole cohort would take."""
+    budget, seeds = cohort.runs[0].settings.steps, [run.seed for run in cohort.runs]
+    with reproducible():
+        agent = Agent(cohort.runs, cohort.source.spaces, torch.device(device))
+        protocol, agent.evaluation = agent.evaluation, Evaluation(episodes=0)
+        seconds = _training_seconds(agent, cohort.source, seeds, budget, threads)
+        if protocol.episodes:
+            sample = {"episodes": min(protocol.episodes, 10), "max_length": min(protocol.max_length, _TRIAL_LENGTH)}
+            started = time.perf_counter()
+            evaluate(agent, cohort.source, seeds, protocol.model_copy(update=sample), 0, threads)
+            repeats = math.ceil(budget / max(protocol.every or budget, agent.train.batch))
+            seconds += (time.perf_counter() - started) * repeats * protocol.episodes / sample["episodes"]
+    return seconds
+
+
+def _training_seconds(agent: Agent, source: EnvSource, seeds: Sequence[int], budget: int, threads: int) -> float:
+    started = time.perf_counter()
+    with closing(train(agent, source, seeds, budget, threads)) as iterations:
+        # The first ones pay for building the environments, for warming up and for recording.
+        first = max(iteration.steps for iteration in islice(iterations, slow_rollouts(agent, budget)))
+        warm = time.perf_counter()
+        for iteration in iterations:
+            elapsed = time.perf_counter() - warm
+            if elapsed > _TRIAL_SECONDS:
+                return warm - started + elapsed * (budget - first) / (iteration.steps - first)
+    return time.perf_counter() - started
+
+
+def _peak_memory() -> int | None:
+    if sys.platform == "win32":
+        return None
+    import resource
+
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)

@@ -1,0 +1,86 @@
+"""What a launch would compare: each arm against the baseline."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from ablation.launch.planning.grid import Grid
+from ablation.study.checks import shown
+from ablation.study.settings import Settings, Train, Use
+from ablation.study.sites import SITES
+from ablation.study.specs import RunSpec
+
+_MEANINGS = {
+    "target": "the target",
+    "gae_lambda": "the target",
+    "epochs": "the number of optimizer steps",
+    "minibatches": "the number of optimizer steps",
+}
+
+
+def overview(grid: Grid, selected: Sequence[RunSpec], untrained: Sequence[RunSpec]) -> list[dict[str, Any]]:
+    """A row for each environment, algorithm, arm and sweep point."""
+    study = grid.study
+    settings = {run.group: run.settings for run in grid.runs}
+    missing = Counter(run.group for run in untrained)
+    twins: dict[tuple[str, ...], list[str]] = {}
+    for (env, algo, arm, point), each in settings.items():
+        twins.setdefault((env, algo, point, _computation(each)), []).append(arm)
+    rows = []
+    for group, runs in Counter(run.group for run in selected).items():
+        env, algo, arm, point = group
+        baseline = settings[env, algo, study.baseline, point]
+        rows.append(
+            {
+                "env": env,
+                "algo": algo,
+                "arm": arm,
+                "point": point,
+                "differences": _differences(baseline, settings[group]),
+                "same_as": ", ".join(
+                    twin for twin in twins[env, algo, point, _computation(settings[group])] if twin != arm
+                ),
+                "done": runs - missing[group],
+                "missing": missing[group],
+                "also_changes": _confounds(baseline, settings[group]),
+            }
+        )
+    return rows
+
+
+def _computation(settings: Settings) -> str:
+    """Equal for arms that compute the same, however they spell it."""
+    train, chains = settings.train, dict(settings.normalizers)
+    plain: dict[str, object] = {"target": "gae"}  # no more than a name for its `gae_lambda`
+    rates = {
+        key: train.lr if rate is None else rate for key in ("actor_lr", "critic_lr") for rate in [getattr(train, key)]
+    }
+    plain |= rates if train.shared else rates | {"lr": 0.0}
+    if train.minibatches == 1 and "advantage" in chains:
+        chains["advantage"] = [
+            Use(use="batch", options=use.options) if use.use == "minibatch" else use for use in chains["advantage"]
+        ]
+    # Before a single step nothing has moved, unless the learner may see other inputs than the policy did.
+    if train.epochs == train.minibatches == 1 and "observation" not in chains:
+        plain |= {"value_clip": None, "target_kl": None, "clip": None, "anneal_clip": False}
+    return settings.model_copy(update={"train": train.model_copy(update=plain), "normalizers": chains}).digest()
+
+
+def _confounds(baseline: Settings, arm: Settings) -> str:
+    """What an arm changes beside its normalizers, and so what its effect might be due to instead."""
+    keys = {key.removeprefix("train.") for key in baseline.differences(arm) if not key.startswith("source")}
+    normalizers = {*SITES, "layer_norm"}
+    if not keys & normalizers:
+        return ""
+    others = [key for key in Train.model_fields if key in keys - normalizers]
+    return ", ".join(dict.fromkeys(_MEANINGS.get(key, key) for key in others))
+
+
+def _differences(baseline: Settings, arm: Settings) -> str:
+    changes = []
+    for key, (old, new) in baseline.differences(arm).items():
+        if key in SITES:
+            changes.append(f"{key} = {new or 'nothing'}" + (f" instead of {old}" if old else ""))
+        elif key.startswith("train."):
+            changes.append(f"{key} = {shown(new)} instead of {shown(old)}")
+    return "; ".join(changes)

@@ -1,0 +1,96 @@
+"""The pieces of a launch, and what is left of each after a worker has had it.
+
+A piece is tried again after a fault, from its checkpoints. A cohort is halved until the runs at fault are alone.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from ablation.envs.lookup import EnvSource
+from ablation.launch.planning import existing
+from ablation.launch.planning.cohorts import Cohort
+from ablation.launch.workers import job
+from ablation.launch.workers.faults import Fault
+from ablation.launch.workers.local import Seat
+from ablation.launch.workers.progress import Tally
+from ablation.store import leases
+from ablation.store.writer import mark_failed
+from ablation.study.specs import RunSpec
+
+MOST_FAULTS = 3  # in a row, with no new checkpoint between them
+
+
+@dataclass(frozen=True, eq=False)
+class Training:
+    cohort: Cohort
+    faults: tuple[Fault, ...] = ()  # since the last checkpoint
+
+    def keys(self) -> list[str]:
+        return [existing.key_of(run) for run in self.cohort.runs]
+
+    def perform(self, place: job.Workplace, seat: Seat) -> None:
+        job.train_cohort(self.cohort, place, seat)
+
+    def after(self, fault: Fault | None, place: job.Workplace, tally: Tally) -> list["Work"]:
+        unfinished = existing.unfinished(place.root, self.cohort.runs)
+        tally.ended({*self.keys()} - {existing.key_of(run) for run in unfinished})
+        by_start: dict[int, list[RunSpec]] = {}
+        for run in unfinished:
+            by_start.setdefault(existing.start_of(place.root, run), []).append(run)
+        left: list[Work] = []
+        for start, runs in by_start.items():
+            cohort, faults = Cohort(runs, self.cohort.source, start), () if start > self.cohort.start else self.faults
+            left += Training(cohort, (*faults, fault))._retries(place, tally) if fault else [Training(cohort, faults)]
+        return left
+
+    def _retries(self, place: job.Workplace, tally: Tally) -> Sequence["Training"]:
+        runs, died = self.cohort.runs, self.faults[-1].traceback is None
+        if len(runs) == 1 and len(self.faults) >= MOST_FAULTS and self.give_up(place, tally):
+            return []
+        if died:
+            tally.note(f"A worker was lost. Its cohort of {len(runs)} goes on from step {self.cohort.start:,}.")
+        # A first death is more likely the machine's doing than a run's, and halves train more slowly.
+        if len(runs) == 1 or (died and len(self.faults) == 1):
+            return [self]
+        halves = runs[: len(runs) // 2], runs[len(runs) // 2 :]
+        return [replace(self, cohort=replace(self.cohort, runs=half)) for half in halves]
+
+    def give_up(self, place: job.Workplace, tally: Tally) -> bool:
+        """Mark the runs as failed by their last fault. False if another launch has them by now."""
+        fault = self.faults[-1]
+        with leases.claim(place.root, place.study, self.keys()) as keys:
+            for run in existing.unfinished(
+                place.root, [run for run in self.cohort.runs if existing.key_of(run) in keys]
+            ):
+                mark_failed(existing.folder_of(place.root, run), place.manifest(run), fault.reason, fault.traceback)
+                tally.note(f"{existing.key_of(run)} failed: {fault.reason}")
+        tally.ended(keys)
+        return bool(keys)
+
+
+@dataclass(frozen=True, eq=False)
+class RandomPolicy:
+    env: str
+    source: EnvSource
+    protocol: dict[str, Any]
+    faults: int = 0
+
+    def keys(self) -> list[str]:
+        return [existing.random_policy_key(self.env)]
+
+    def perform(self, place: job.Workplace, seat: Seat) -> None:
+        job.score_random_policy(self.env, self.source, self.protocol, place)
+
+    def after(self, fault: Fault | None, place: job.Workplace, tally: Tally) -> list["Work"]:
+        if score := existing.random_policy(place.root, self.env, self.protocol):
+            if score["mean"] is None:
+                tally.note(f"The random policy has no score on {self.env}: its episodes never end, or are not finite.")
+            return []
+        if fault and self.faults + 1 >= MOST_FAULTS:
+            tally.note(f"The random policy could not play {self.env}: {fault.reason}")
+            return []
+        return [replace(self, faults=self.faults + (fault is not None))]
+
+
+Work = Training | RandomPolicy

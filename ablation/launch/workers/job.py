@@ -1,0 +1,127 @@
+"""What a worker does: train a cohort into its runs' folders, and score the random policy."""
+
+import math
+import statistics
+import time
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from ablation.envs.lookup import EnvSource
+from ablation.launch.planning import existing
+from ablation.launch.planning.cohorts import Cohort
+from ablation.launch.workers import progress, signals
+from ablation.launch.workers.local import Seat
+from ablation.launch.workers.provenance import processor
+from ablation.store import leases, manifests
+from ablation.store.writer import RunWriter
+from ablation.study.specs import RunSpec
+from ablation.training.agent import Agent
+from ablation.training.loop import train
+from ablation.training.numerics import reproducible
+from ablation.training.random_policy import random_episodes
+from ablation.training.recording import Recorder
+
+_FLUSH_INTERVAL = 10  # seconds
+
+
+@dataclass(frozen=True)
+class Workplace:
+    """What all the workers of one launch share."""
+
+    root: Path
+    study: str  # its digest
+    lease: str  # the launch's: once that is gone, workers save and stop
+    provenance: dict[str, Any]
+    checkpoint_every: float  # seconds
+    tensorboard: bool
+
+    def is_open(self) -> bool:
+        return leases.is_live(self.root, self.lease)
+
+    def manifest(self, run: RunSpec) -> manifests.Manifest:
+        settings = {"settings": run.settings.model_dump(), "settings_hash": run.settings.digest()}
+        return run.identity | settings | self.provenance
+
+    def open(self, runs: Sequence[RunSpec], device: str) -> list[RunWriter]:
+        """Take up the folders of one cohort."""
+        where = {"device": device, "processor": processor(device)}
+        writer = partial(
+            RunWriter, cohort=len(runs), same_settings=existing.same_settings, tensorboard=self.tensorboard
+        )
+        return [writer(existing.folder_of(self.root, run), self.manifest(run) | where) for run in runs]
+
+
+def train_cohort(cohort: Cohort, place: Workplace, seat: Seat) -> None:
+    """Train those of its runs that are unfinished and nobody else's, until they end or the launch stops."""
+    if signals.requested or not place.is_open():
+        return
+    with leases.claim(place.root, place.study, [existing.key_of(run) for run in cohort.runs]) as keys:
+        runs = existing.unfinished(place.root, [run for run in cohort.runs if existing.key_of(run) in keys])
+        writers = place.open(runs, seat.device)
+        heartbeat = progress.Heartbeat(place.root, runs, writers)
+        # If a checkpoint proved damaged, or another launch moved some runs on, they must be grouped anew.
+        if len({writer.steps for writer in writers}) == 1:
+            with reproducible():
+                _train(Cohort(runs, cohort.source), writers, place, seat, heartbeat)
+        heartbeat.send()
+
+
+def _train(
+    cohort: Cohort, writers: Sequence[RunWriter], place: Workplace, seat: Seat, heartbeat: progress.Heartbeat
+) -> None:
+    steps, seeds = cohort.runs[0].settings.steps, [run.seed for run in cohort.runs]
+    agent = Agent(cohort.runs, cohort.source.spaces, torch.device(seat.device))
+    recorder = Recorder(agent, writers, steps)
+    beat, flush, checkpoint = map(_Timer, (progress.INTERVAL, _FLUSH_INTERVAL, place.checkpoint_every))
+    with closing(train(agent, cohort.source, seeds, steps, seat.threads, recorder.resume())) as iterations:
+        for iteration in iterations:
+            recorder.record(iteration)
+            stopping = bool(signals.requested)
+            if beat.is_due():
+                stopping |= not place.is_open()
+                heartbeat.send()
+                beat.restart()
+            if stopping or checkpoint.is_due():
+                recorder.checkpoint(iteration)
+                checkpoint.restart()
+            elif flush.is_due():
+                for writer in recorder.live.values():
+                    writer.flush()
+                flush.restart()
+            if stopping or not recorder.live:
+                break
+
+
+class _Timer:
+    def __init__(self, seconds: float):
+        self._seconds = seconds
+        self.restart()
+
+    def restart(self) -> None:
+        self._due = time.monotonic() + self._seconds
+
+    def is_due(self) -> bool:
+        return time.monotonic() >= self._due
+
+
+def score_random_policy(env: str, source: EnvSource, protocol: dict[str, Any], place: Workplace) -> None:
+    """Write the environment's random.json, unless somebody else has or is about to."""
+    key = existing.random_policy_key(env)
+    with leases.claim(place.root, place.study, [key]) as keys:
+        if not keys or existing.random_policy(place.root, env, protocol):
+            return
+        with reproducible(), signals.impatient():
+            scores = [episode.score for episode in random_episodes(source)]
+        usable = len(scores) > 1 and all(map(math.isfinite, scores))
+        summary = {
+            "episodes": len(scores),
+            "mean": statistics.fmean(scores) if usable else None,
+            "standard_error": statistics.stdev(scores) / math.sqrt(len(scores)) if usable else None,
+        }
+        manifests.write(place.root / key, {"env": env, **summary, "protocol": protocol})

@@ -1,0 +1,171 @@
+"""Workers on this machine. Each has a process pool to itself, since one killed process ends all of a pool's."""
+
+import ctypes
+import os
+import re
+import signal
+import sys
+import threading
+import time
+import warnings
+from collections.abc import Iterator, Sequence
+from concurrent import futures
+from contextlib import contextmanager
+from multiprocessing import resource_tracker
+from typing import NamedTuple, Protocol
+
+from joblib.externals.loky import ProcessPoolExecutor
+from joblib.externals.loky.process_executor import TerminatedWorkerError
+
+from ablation.launch.workers import signals
+from ablation.launch.workers.faults import Fault, Job, fault_of, killed
+
+_ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "MKL", "OPENBLAS", "NUMEXPR", "NUMBA")}
+_IDLE_SECONDS = 30  # after which a worker gives its memory back
+_PR_SET_PDEATHSIG = 1
+
+
+class Seat(NamedTuple):
+    """A place for one job at a time."""
+
+    name: str
+    device: str
+    threads: int  # that its emulators may use
+
+
+Ended = list[tuple[Seat, Fault | None]]
+
+
+class NoWorkersError(Exception):
+    """They have all gone, and none has come in their place."""
+
+
+class Workers(Protocol):
+    def seats(self) -> Sequence[Seat]:
+        """Those that exist now, busy or not."""
+
+    def submit(self, seat: Seat, job: Job) -> None: ...
+
+    def collect(self, timeout: float) -> Ended:
+        """The jobs that have ended, after waiting this long at most for one."""
+
+    def abandon(self, seat: Seat) -> None:
+        """Stop caring for a seat's job, and end it if that can be done."""
+
+    def close(self) -> None: ...
+
+
+class ThisProcess:
+    def __init__(self, seat: Seat):
+        self._seat = seat
+        self._ended: Ended = []
+
+    def seats(self) -> Sequence[Seat]:
+        return [self._seat]
+
+    def submit(self, seat: Seat, job: Job) -> None:
+        self._ended.append((seat, job()))
+
+    def collect(self, timeout: float) -> Ended:
+        ended, self._ended = self._ended, []
+        time.sleep(0 if ended else timeout)
+        return ended
+
+    def abandon(self, seat: Seat) -> None:
+        self._ended = []
+
+    def close(self) -> None:
+        pass
+
+
+class Processes:
+    def __init__(self, seats: Sequence[Seat]):
+        self._seats = seats
+        self._pools: dict[Seat, ProcessPoolExecutor] = {}
+        self._jobs: dict[Seat, futures.Future[Fault | None]] = {}
+        # loky replaces a worker that idled or grew, and warns if a job came just then. The job is not lost.
+        warnings.filterwarnings("ignore", "A worker stopped while some jobs were given to the executor")
+
+    def seats(self) -> Sequence[Seat]:
+        return self._seats
+
+    def submit(self, seat: Seat, job: Job) -> None:
+        if seat not in self._pools:
+            options = {"timeout": _IDLE_SECONDS, "initializer": _serve, "initargs": (os.getpid(),), "env": _ONE_THREAD}
+            self._pools[seat] = ProcessPoolExecutor(1, **options)
+        try:
+            with _stops_blocked():
+                self._jobs[seat] = self._pools[seat].submit(_perform, job)
+        except futures.BrokenExecutor:  # it was killed while idle
+            self.abandon(seat)
+            self.submit(seat, job)
+
+    def collect(self, timeout: float) -> Ended:
+        if not self._jobs:
+            time.sleep(timeout)
+        done = futures.wait(self._jobs.values(), timeout, futures.FIRST_COMPLETED).done
+        return [(seat, self._outcome(seat)) for seat, job in list(self._jobs.items()) if job in done]
+
+    def abandon(self, seat: Seat) -> None:
+        job = self._jobs.pop(seat, None)
+        while job and not (job.running() or job.done()):  # loky trips over a job that it has yet to pass on
+            time.sleep(0.01)
+        if pool := self._pools.pop(seat, None):
+            pool.shutdown(kill_workers=True)
+
+    def close(self) -> None:
+        for seat in list(self._pools):
+            self.abandon(seat)
+
+    def _outcome(self, seat: Seat) -> Fault | None:
+        job = self._jobs.pop(seat)
+        error = job.exception()
+        if isinstance(error, TerminatedWorkerError):
+            code = re.search(r"exit codes of the workers are \{(.+?)\}", str(error))
+            how = code[1] if code else "cause unknown"
+            fault: Fault | None = killed(f"{how}, perhaps for lack of memory" if "SIGKILL" in how else how)
+        else:
+            fault = fault_of(error) if error else job.result()
+        # After most CUDA errors a process can no longer use the GPU.
+        if error or (fault and seat.device != "cpu"):
+            self.abandon(seat)
+        return fault
+
+
+@contextmanager
+def _stops_blocked() -> Iterator[None]:
+    """A process that starts within the block gets no SIGINT or SIGTERM before it has handlers for them."""
+    if sys.platform == "win32":
+        yield
+        return
+    resource_tracker.ensure_running()  # starting it would unblock them
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, signals.STOPS)
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+
+def _serve(parent: int) -> None:
+    """Take a signal as a request to save, and never outlive the parent: loky's orphans would keep writing."""
+    for number in signals.STOPS:
+        signal.signal(number, signals.requested.note)
+    if sys.platform != "win32":
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, signals.STOPS)
+    if sys.platform == "linux":  # works even while a simulator keeps the watching thread from running
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, int(signal.SIGKILL))
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.1)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def _perform(job: Job) -> Fault | None:
+    try:
+        return job()
+    finally:
+        signals.requested.number = None  # if only this worker was signalled, its runs come back to it
+        sys.stdout.flush()  # an idle worker is ended without ceremony

@@ -1,0 +1,3 @@
+"""The places in an update where a normalizer can stand."""
+
+SITES = ("observation", "reward", "return", "td", "advantage", "gradient")

@@ -1,0 +1,1 @@
+"""What is wrong with an experiment, and what to do about it."""

@@ -1,0 +1,79 @@
+"""The runs of a study, as the rest of the package sees them, whichever tool wrote them."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from analysis.data.digest import Columns, Digest
+
+Seed = int | str  # other tools may name a run instead of numbering it
+TUNED = "tuned"  # the sweep point at which each arm has its own best value
+STEPS, FINAL_SCORES = "steps", "final scores"  # units; the second is that of a table with one row for each run
+
+
+class Family(NamedTuple):
+    """The arms that are compared with each other."""
+
+    env: str
+    algo: str
+    point: str
+
+    def __str__(self) -> str:
+        return ", ".join(filter(None, [self.env, self.algo.upper(), self.point]))
+
+
+class Random(NamedTuple):
+    """A random policy's score."""
+
+    mean: float
+    error: float = 0.0  # its standard error
+
+
+@dataclass(frozen=True)
+class Run:
+    family: Family
+    arm: str
+    seed: Seed
+    budget: int
+    steps: int  # those that it took
+    diverged: bool  # at its last step
+    manifest: Mapping[str, Any]  # run.json; empty for another tool's run
+    # Read on demand, so that a large study is never in memory at once.
+    episodes: Callable[[], Columns]  # step, return, length
+    digest: Callable[[int], Digest]  # of the steps up to a budget
+
+    @property
+    def settings(self) -> Mapping[str, Any]:
+        settings: Mapping[str, Any] = self.manifest.get("settings", {})
+        return settings
+
+
+class Unfinished(NamedTuple):
+    family: Family
+    arm: str
+    seed: Seed
+    status: str
+
+
+@dataclass(frozen=True)
+class Results:
+    name: str
+    baseline: str
+    arms: Sequence[str]  # in the order in which to show them
+    runs: Sequence[Run]  # done or diverged
+    unfinished: Sequence[Unfinished]
+    random: Mapping[str, Random] = field(default_factory=dict)  # by environment
+    labels: Mapping[str, str] = field(default_factory=dict)  # by arm
+    factors: Mapping[str, Sequence[str]] = field(default_factory=dict)  # by arm of a factorial design: those on
+    units: Mapping[str, str] = field(default_factory=dict)  # by environment, where a log counts other than steps
+    notes: Sequence[str] = ()  # the choices made in reading
+
+    def label(self, arm: str) -> str:
+        return self.labels.get(arm, arm)
+
+    def unit(self, env: str) -> str:
+        return self.units.get(env, STEPS)
+
+
+def seed_order(seed: Seed) -> tuple[bool, Seed]:
+    return isinstance(seed, str), seed

@@ -1,0 +1,1 @@
+"""Intervals, tests and verdicts. The run is the unit of every one."""

@@ -1,0 +1,67 @@
+"""Numbers, lists and settings as text."""
+
+import json
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+
+def interval(mean: float, low: float = math.nan, high: float = math.nan, sign: str = "") -> str:
+    """All three to the same decimal place, with three significant digits in the largest."""
+    if math.isnan(mean):
+        return ""
+    size = max((abs(value) for value in (mean, low, high) if math.isfinite(value)), default=0)
+    places = max(2 - math.floor(math.log10(size)), 0) if size else 0
+    form = f".{places}f" if places <= 6 and size < 1e9 else ".2e"
+    return f"{mean:{sign}{form}}" + ("" if math.isnan(low) else f" [{low:{form}}, {high:{form}}]")
+
+
+def scaled(value: float, low: float, high: float) -> str:
+    """A share, or a score on the scale from 0 to 1."""
+    return f"{value:.2f}" + ("" if math.isnan(low) else f" [{low:.2f}, {high:.2f}]")
+
+
+def p_value(p: float) -> str:
+    return "" if math.isnan(p) else f"{p:.2g}"
+
+
+def seed_ranges(seeds: Iterable[int | str]) -> str:
+    """[0, 1, 2, 5] as "0-2, 5"."""
+    seeds = list(seeds)
+    spans: list[list[int]] = []
+    for seed in sorted(seed for seed in seeds if isinstance(seed, int)):
+        if spans and spans[-1][1] == seed - 1:
+            spans[-1][1] = seed
+        else:
+            spans.append([seed, seed])
+    numbered = [str(first) if first == last else f"{first}-{last}" for first, last in spans]
+    return ", ".join(numbered + sorted(seed for seed in seeds if isinstance(seed, str)))
+
+
+def listing(names: Iterable[str], most: int = 12) -> str:
+    """ "a, b and c", or "a, b and 7 more"."""
+    shown = list(names)
+    if len(shown) > most:
+        shown[most - 1 :] = [f"{len(shown) - most + 1} more"]
+    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
+
+
+def span(values: Iterable[float]) -> str:
+    low, *_, high = sorted([*values] * 2)
+    return f"{low:,.0f}" if low == high else f"{low:,.0f} to {high:,.0f}"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def setting(value: Any) -> str:
+    """As a study file would spell it."""
+    return value if isinstance(value, str) else "none" if value is None else json.dumps(value, ensure_ascii=False)
+
+
+def chain(site: str, uses: Sequence[Mapping[str, Any]]) -> str:
+    """Such as "gradient: clip-norm (max_norm = 0.5)"."""
+    options = [", ".join(f"{key} = {setting(value)}" for key, value in use.get("options", {}).items()) for use in uses]
+    names = [use["use"] + (f" ({text})" if text else "") for use, text in zip(uses, options, strict=True)]
+    return f"{site}: {', then '.join(names)}"

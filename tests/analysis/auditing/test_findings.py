@@ -1,0 +1,131 @@
+"""Each kind of finding: planted in a sound study, and absent from the nearest study that is still sound."""
+
+from pathlib import Path
+
+import pytest
+
+import analysis
+from analysis.auditing.findings import CHECKS
+from tests.analysis.folders import changed, sound, store
+
+NONE = sound("none")
+GAUSSIAN = {"discrete": False, "size": 3}
+
+
+def reward(**columns):
+    return {f"reward.x.{kind}": (value,) * 4 for kind, value in columns.items()}
+
+
+def with_episodes(runs, others):
+    return [changed(run, episodes=other["episodes"]) for run, other in zip(runs, others, strict=True)]
+
+
+def scoring(*finals):
+    return [changed(run, episodes=[(1000, final)]) for run, final in zip(sound("x"), finals, strict=True)]
+
+
+def one_differs(**changes):
+    first, *others = sound("x")
+    return [*others, changed(first, **changes)]
+
+
+def entropy(last, final, **changes):
+    return one_differs(updates={"entropy": (0.69, 0.5, 0.1, last)}, episodes=[(1000, final)], **changes)
+
+
+# kind, the runs of the arm "x", and what the finding must say
+PLANTED = [
+    ("identical-arms", sound("x", settings={"normalizers": {}}), "The same settings"),
+    ("identical-arms", with_episodes(sound("x"), NONE), "The same curves"),
+    ("identical-arms", one_differs(episodes=sound("x")[1]["episodes"]), "same curve: seed 0, 5"),
+    ("no-effect", sound("x", updates=reward(change=0, scale=1)), "never changed anything: reward.x"),
+    ("no-effect", sound("x", updates=reward(change="", scale="")), "never changed anything"),
+    ("no-effect", sound("x", updates=reward(change=1, scale="inf", rms=0)), "erased the reward: reward.x"),
+    ("no-effect", sound("x", updates=reward(change=1, scale=2e4, rms=5e-5)), "erased the reward"),
+    ("confounded", sound("x", settings={"train": {"lr": 0.2}}), "lr = 0.2"),
+    ("confounded", sound("x", settings={"train": {"lr": 0.2, "layer_norm": True}, "normalizers": {}}), "lr = 0.2"),
+    ("not-above-random", scoring(1, 3, 2, 2.5, 1.5, 2.4), "random policy scores 2.00"),
+    ("not-above-random", scoring(-9, -8, -9, -7, -8, -9), "random"),
+    ("collapsed-policy", entropy(1e-4, 9), "seed 5"),
+    ("collapsed-policy", entropy(1e-4, 9, actions=None), "seed 5"),
+    ("collapsed-policy", entropy(-12, 9, actions=GAUSSIAN), "seed 5"),
+    ("diverged", one_differs(status="diverged", steps=400), "seed 5"),
+    ("incomplete", one_differs(status="running"), "still running or interrupted: seed 5"),
+    ("incomplete", one_differs(status="failed"), "failed: seed 5"),
+    ("incomplete", one_differs(episodes=[]), "no episode ended: seed 5"),
+    ("unequal-budget", sound("x", settings={"steps": 2000}, steps=2000), "1,000 to 2,000 steps, all scored at 1,000"),
+    ("unequal-budget", sound("x", steps=1400), "1,000 to 1,400 steps"),
+    ("mixed-versions", one_differs(versions={"torch": "2.1"}), "torch 2.0 and 2.1"),
+    ("mixed-versions", one_differs(settings={"train": {"lr": 0.3}}), "Other settings than seed 0: seed 5"),
+    (
+        "mixed-versions",
+        [changed(run, settings={"sources": {"mine.py": "ab"[seed % 2]}}) for seed, run in enumerate(sound("x"))],
+        "mine.py a and b",
+    ),
+    ("few-seeds", sound("x", seeds=4), "n = 4"),
+]
+
+# kind, and runs that come close to it
+QUIET = [
+    ("identical-arms", [*with_episodes(sound("x"), NONE)[:5], sound("x")[5]]),
+    ("identical-arms", sound("x", settings={"train": {"lr": 0.1, "layer_norm": True}, "normalizers": {}})),
+    ("no-effect", [*sound("x", updates=reward(change=0, scale=1))[:5], sound("x")[5]]),
+    ("no-effect", sound("x", updates=reward(change=1, scale=3e5, rms=0.03))),  # a large reward, rescaled
+    ("no-effect", sound("x", updates=reward(change=0.1, scale=1.1, rms=1e-4))),  # a small one, left small
+    ("confounded", sound("x", settings={"train": {"lr": 0.2}, "normalizers": {}})),
+    ("confounded", sound("x", settings={"train": {"lr": 0.1, "layer_norm": True}})),
+    ("confounded", sound("x", settings={"train": {"lr": 0.1, "a_newer_key": 1}})),
+    ("not-above-random", scoring(3, 4, 3, 4, 3, 500)),  # a wide interval, but every run is above
+    ("not-above-random", scoring(1, 90, 95, 100, 105, 99)),
+    ("collapsed-policy", entropy(1e-4, 100)),  # certain, and right
+    ("collapsed-policy", entropy(0.1, 9)),
+    ("collapsed-policy", entropy(-3, 9, actions=GAUSSIAN)),
+    ("diverged", one_differs(updates={"loss": (1, 1e30, 1e9, 1)})),
+    ("incomplete", sound("x", seeds=5)),
+    ("unequal-budget", sound("x", steps=1008)),
+    ("mixed-versions", one_differs(git_commit="another", versions={"a-newer-library": "1"})),
+    ("mixed-versions", one_differs(settings={"train": {"lr": 0.1, "a_newer_key": 1}})),
+    ("few-seeds", sound("x", seeds=5)),
+]
+
+
+def test_every_kind_is_planted_and_kept_quiet():
+    assert {case[0] for case in PLANTED} == {case[0] for case in QUIET} == set(CHECKS)
+
+
+@pytest.mark.parametrize(("kind", "runs", "text"), PLANTED, ids=[case[0] for case in PLANTED])
+def test_a_planted_fault_is_found_and_nothing_else(kind, runs, text):
+    store({"none": NONE, "x": runs, "y": sound("y")})
+    [finding] = analysis.audit("out").to_dict("records")
+    assert (finding["kind"], finding["env"], finding["algo"]) == (kind, "Toy-v0", "ppo")
+    assert "x" in finding["arms"].split("; ")
+    assert text in finding["detail"]
+
+
+@pytest.mark.parametrize(("kind", "runs"), QUIET, ids=[case[0] for case in QUIET])
+def test_without_the_fault_the_audit_is_quiet(kind, runs):
+    store({"none": NONE, "x": runs, "y": sound("y")})
+    assert analysis.audit("out")["detail"].tolist() == []
+
+
+def test_arms_that_never_leave_one_score_are_not_called_copies():
+    store({name: sound(name, episodes=[(500, -200), (1000, -200)]) for name in ("none", "x")}, random=-300)
+    assert analysis.audit("out").empty
+
+
+def test_a_missing_baseline_and_a_family_that_has_not_finished_are_incomplete():
+    store({"none": sound("none", status="running"), "x": sound("x")})
+    store({"none": sound("none", status="running")}, env="Other-v0")
+    findings = analysis.audit("out")
+    assert set(findings["kind"]) == {"incomplete"}
+    assert findings["env"].tolist() == ["Toy-v0", "Toy-v0", "Other-v0"]
+    assert findings["detail"][1].startswith("No comparisons: the baseline has no finished run")
+
+
+def test_the_terminal_and_the_page_give_the_audit_before_the_tables(ablate):
+    store({"none": NONE, "x": sound("x", settings={"train": {"lr": 0.2}}, resumed={"exact": False})})
+    status, terminal, _ = ablate("report", "out", "--figures", "none")
+    assert status == 0
+    for text in (terminal, Path("out/report/index.html").read_text("utf-8")):
+        assert text.index("confounded") < text.index("add an arm that changes only") < text.index("adjusted p")
+        assert "not repeatable to the byte: Toy-v0, PPO; arm x; seed 0-5" in text

@@ -1,0 +1,115 @@
+"""Aggregates across environments."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+
+import analysis
+from analysis.stats import bootstrap
+from benchmarks import coverage
+from tests.analysis.folders import flat, store
+
+
+@given(st.integers(0, 1000), st.integers(2, 6), st.integers(2, 9))
+def test_estimates_match_scipy_and_lie_in_their_intervals(seed, envs, runs):
+    ours, theirs = np.random.default_rng(seed).normal(0.7, 0.5, (2, envs, runs)).round(1)
+    wins = np.mean([stats.mannwhitneyu(a, b).statistic / runs**2 for a, b in zip(ours, theirs, strict=True)])
+    for estimate, expected in [
+        (bootstrap.iqm(list(ours)), stats.trim_mean(ours, 0.25, axis=None)),
+        (bootstrap.optimality_gap(list(ours)), 1 - np.minimum(ours, 1).mean()),
+        (bootstrap.probability_of_improvement(list(ours), list(theirs)), wins),
+        (bootstrap.profile(list(ours), np.array([0.5]))[0], (ours > 0.5).mean()),
+    ]:
+        assert estimate.value == pytest.approx(expected)
+        assert estimate.low <= estimate.value <= estimate.high
+
+
+@given(st.integers(0, 1000), st.floats(0.1, 100), st.floats(-10, 10))
+def test_the_iqm_and_its_interval_follow_a_change_of_units(seed, factor, shift):
+    scores = np.random.default_rng(seed).normal(size=(3, 4))
+    expected = np.array(bootstrap.iqm(list(scores))) * factor + shift
+    assert bootstrap.iqm(list(scores * factor + shift)) == pytest.approx(expected, abs=1e-6)
+
+
+def test_an_environment_with_more_runs_weighs_no_more():
+    assert bootstrap.iqm([np.zeros(2), np.ones(10)]).value == pytest.approx(0.5)
+    assert bootstrap.optimality_gap([np.zeros(2), np.ones(10)]).value == pytest.approx(0.5)
+
+
+@pytest.mark.parametrize("above", [0, 2, 6])
+def test_shares_have_wilson_intervals_even_when_every_run_is_on_one_side(above):
+    [share] = bootstrap.profile(list((np.arange(6) < above).reshape(2, 3) * 1.0), np.array([0.0]))
+    assert share[1:] == pytest.approx(stats.binomtest(above, 6).proportion_ci(method="wilsoncc"), abs=1e-4)
+
+
+def test_one_run_has_no_interval():
+    assert np.isnan(bootstrap.iqm([np.ones(1), np.arange(3.0)])[1:]).all()
+
+
+def test_intervals_cover_at_three_seeds():
+    """A quick form of the benchmark, whose bounds allow for its few trials. A plain bootstrap covers under 85%."""
+    for name, rate in coverage.rates(coverage.Noise(coverage.normal_population(), 0), 3, trials=100).items():
+        assert rate < 0.12 if name.startswith(coverage.FALSE_VERDICTS) else rate > 0.88, name
+
+
+def two_environments():
+    store({"none": flat(10, 30), "x": flat(90, 110)}, env="ALE/MsPacman-v5", random=0)
+    store({"none": flat(-10, -10), "x": flat(0, 20)}, env="Pong-v0", random=-10)
+
+
+def iqms(**options):
+    return analysis.aggregates("out", **options).query("statistic == 'iqm'").set_index("arm")["value"].to_dict()
+
+
+def test_scores_are_scaled_from_random_to_the_best_arm_and_a_hopeless_environment_is_named():
+    two_environments()
+    store({"none": flat(1, 2), "x": flat(1, 2)}, env="Hard-v0", random=5)
+    store({"none": flat(7, 8)}, env="Partial-v0", random=5)
+    with pytest.warns(analysis.InputWarning) as caught:
+        assert iqms() == pytest.approx({"none": (0 + 0.1) / 2, "x": (0.9 + 1.1) / 2})
+    assert [str(each.message).split(", since ")[1] for each in caught] == [
+        "no arm is above the random policy: Hard-v0",
+        "some arm has no finished run in them: Partial-v0",
+    ]
+
+
+def test_a_reference_is_matched_by_game_and_the_measured_random_score_is_kept():
+    two_environments()
+    store({"none": flat(1, 2), "x": flat(1, 2)}, env="ALE/Pacman-v5")
+    Path("scores.csv").write_text("Game;Random;Human\nms_pacman;99,5;200\npong;-20,7;30\n")
+    with pytest.warns(analysis.InputWarning, match="no score for them: ALE/Pacman-v5"):
+        assert iqms(reference="scores.csv") == pytest.approx({"none": 0.05 / 2, "x": (0.45 + 0.55) / 2})
+
+
+def test_imported_logs_need_a_reference_or_a_range():
+    Path("out").mkdir()
+    rows = [
+        f"{env},{arm},{seed},{base + seed}" for env in "ab" for arm, base in (("p", 2), ("q", 6)) for seed in (0, 1)
+    ]
+    Path("out/finals.csv").write_text("\n".join(["task,method,seed,score", *rows, ""]))
+    with pytest.warns(analysis.InputWarning, match="give --reference or --score-range"):
+        assert iqms() == {}
+    assert iqms(score_range=(0, 10)) == pytest.approx({"p": 0.25, "q": 0.65})
+    Path("out/scores.csv").write_text("env,random,reference\na,2,12\nb,2,12\n")
+    assert iqms(reference="out/scores.csv") == pytest.approx({"p": 0.05, "q": 0.45})
+    assert analysis.audit("out", reference="out/scores.csv")["kind"].tolist().count("not-above-random") == 2
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("game,random\npong,1\n", "line 1: expected a header"),
+        ("game,random,human\npong,1,2\nPong,1,3\n", "line 3: Pong has a row already"),
+        ("game,random,human\npong,1,\n", "line 2: the row has no environment, or no finite score"),
+        ("game,random,human\nms_pacman,1,2\nmspacman,1,3\n", "line 3: this row and line 2 both fit"),
+    ],
+)
+def test_a_bad_reference_is_refused(content, message):
+    two_environments()
+    Path("scores.csv").write_text(content)
+    with pytest.raises(analysis.InputError, match=message):
+        iqms(reference="scores.csv")
