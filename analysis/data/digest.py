@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -25,6 +25,9 @@ class Digest:
     curves: Mapping[str, np.ndarray]  # the same for the losses and other diagnostics
     facts: Mapping[str, float]  # what the audit needs to know of the updates
     fingerprint: str  # equal for runs with the same episodes
+    metrics: Mapping[str, float] = field(default_factory=dict)  # by name; NaN for one that the run did not record
+    metric_curves: Mapping[str, np.ndarray] = field(default_factory=dict)  # like `returns`, for each info metric
+    unreached: frozenset[str] = frozenset()  # the steps_to metrics that count as the budget
 
 
 def digest(episodes: Columns, updates: Columns, evaluations: Columns, budget: int) -> Digest:

@@ -9,6 +9,7 @@ from analysis.data.digest import Columns, Digest
 Seed = int | str  # other tools may name a run instead of numbering it
 TUNED = "tuned"  # the sweep point at which each arm has its own best value
 STEPS, FINAL_SCORES = "steps", "final scores"  # units; the second is that of a table with one row for each run
+DAMAGED = "damaged"  # the status of a run whose files are not as it left them
 
 
 class Family(NamedTuple):
@@ -29,6 +30,16 @@ class Random(NamedTuple):
     error: float = 0.0  # its standard error
 
 
+class LogReading(NamedTuple):
+    """What was taken from another tool's logs."""
+
+    source: str  # the files that were read in this way, in words
+    score: str  # a column
+    clock: str
+    left_out: Sequence[str] = ()  # columns, rows or files, in words
+    tool: str = ""  # the one that wrote them, if it is known
+
+
 @dataclass(frozen=True)
 class Run:
     family: Family
@@ -39,8 +50,9 @@ class Run:
     diverged: bool  # at its last step
     manifest: Mapping[str, Any]  # run.json; empty for another tool's run
     # Read on demand, so that a large study is never in memory at once.
-    episodes: Callable[[], Columns]  # step, return, length
+    episodes: Callable[[], Columns]  # step, return, length, and any info.KEY
     digest: Callable[[int], Digest]  # of the steps up to a budget
+    updates: Callable[[], Columns] = dict  # step and the diagnostics, or nothing
 
     @property
     def settings(self) -> Mapping[str, Any]:
@@ -53,6 +65,7 @@ class Unfinished(NamedTuple):
     arm: str
     seed: Seed
     status: str
+    reason: str = ""  # for a damaged run, the file and what is wrong with it
 
 
 @dataclass(frozen=True)
@@ -61,12 +74,22 @@ class Results:
     baseline: str
     arms: Sequence[str]  # in the order in which to show them
     runs: Sequence[Run]  # done or diverged
-    unfinished: Sequence[Unfinished]
+    unfinished: Sequence[Unfinished]  # all that cannot be scored, the running and the damaged too
     random: Mapping[str, Random] = field(default_factory=dict)  # by environment
     labels: Mapping[str, str] = field(default_factory=dict)  # by arm
     factors: Mapping[str, Sequence[str]] = field(default_factory=dict)  # by arm of a factorial design: those on
     units: Mapping[str, str] = field(default_factory=dict)  # by environment, where a log counts other than steps
     notes: Sequence[str] = ()  # the choices made in reading
+    readings: Sequence[LogReading] = ()
+    metrics: Mapping[str, Any] = field(default_factory=dict)  # the study's [metrics]; each digest has their values
+    terms: Any = None  # those of deciding, if the study decides
+    report: Mapping[str, Any] = field(default_factory=dict)  # the study's [report], as written
+    running: Sequence[Run] = ()  # the unfinished runs that have episodes. Their curves are NaN where they have not been
+    dropped: Sequence[str] = ()  # the arms that have runs, and that the study no longer lists
+
+    @property
+    def damaged(self) -> list[Unfinished]:
+        return [run for run in self.unfinished if run.status == DAMAGED]
 
     def label(self, arm: str) -> str:
         return self.labels.get(arm, arm)
