@@ -1,0 +1,233 @@
+"""The `[report]` table of a study file: how arms look, and which figures and tables to make to order."""
+
+import json
+import re
+from collections.abc import Collection, Iterable, Mapping
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from ablate_format.errors import InputError, about, unknown
+
+MAIN = "main"  # the name of the figure and table that every report has
+WIDTHS = {"column": 3.25, "page": 6.75}  # inches
+FIGURE_KINDS = (
+    *("curves", "returns", "facets", "evaluation", "losses", "diagnostics", "arm"),
+    *("effects", "seeds", "decisions", "sweep", "factorial", "interactions", "aggregates", "profiles", "progress"),
+)
+# By kind of table, the columns that can be chosen. `scores` also has one for each metric.
+TABLE_COLUMNS = {
+    "main": ("mean", "difference", "n", "point"),
+    "comparisons": ("n", "mean", "difference", "p", "verdict", "seeds_needed"),
+    "scores": ("n",),
+    "aggregates": ("n", "iqm", "optimality_gap", "improvement"),
+    "sensitivity": ("points", "point", "tuned", "mean", "sensitivity"),
+    "factorial": ("n", "effect", "p", "verdict", "seeds_needed"),
+    "hyperparameters": (),
+    "arms": (),
+    "scales": (),
+}
+MATH = re.compile(r"(?<!\\)\$((?:\\.|[^$\\])+)\$")
+_MOST_ORDERS = 200
+_LONGEST_LABEL = 200
+_NARROWEST, _WIDEST = 1.5, 20  # inches
+_FILE_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,79}")
+
+# What a key takes, where pydantic's own message would name Python's types.
+_TAKES = {
+    "width": f'"column", "page", or inches from {_NARROWEST} to {_WIDEST}',
+    "height": f"inches from 1 to {_WIDEST}",
+    "smoothing": "the number of a curve's 50 points to average, a whole number from 0 to 25",
+    "math": "true or false",
+    "labels": 'a table of text, such as { mine = "My method" }',
+    "colors": 'a table of colours, such as { mine = "#d55e00" }',
+    "figures": "written as [[report.figures]]",
+    "tables": "written as [[report.tables]]",
+    **dict.fromkeys(("order", "arms", "env", "algo", "point", "columns"), "a name or a list of names"),
+    **dict.fromkeys(("name", "kind", "highlight", "metric", "caption"), "text"),
+}
+
+Band = Literal["ci", "se", "sd", "quartiles", "range", "seeds", "none"]
+Smoothing = Annotated[int, Field(ge=0, le=25)]
+Names = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
+
+
+class _Table(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", strict=True)
+
+
+class Selection(_Table):
+    """A part of the results. An empty list leaves the choice to the report."""
+
+    arms: Names = []
+    env: Names = []
+    algo: Names = []
+    point: Names = []
+
+
+class FigureOrder(Selection):
+    name: str = MAIN
+    kind: str = "curves"
+    metric: str | None = None
+    caption: str | None = None
+    width: Literal["column", "page"] | Annotated[float, Field(ge=_NARROWEST, le=_WIDEST)] | None = None
+    height: Annotated[float, Field(ge=1, le=_WIDEST)] | None = None
+    smoothing: Smoothing | None = None
+    band: Band | None = None
+
+
+class TableOrder(Selection):
+    name: str = MAIN
+    kind: str = "main"
+    metric: str | None = None
+    caption: str | None = None
+    columns: Names = []
+
+
+class Report(_Table):
+    labels: dict[str, str] = {}  # by arm, environment, algorithm, metric or swept setting
+    order: Names = []
+    math: bool = False  # whether $...$ in a label is typeset
+    colors: dict[str, str] = {}
+    highlight: str | None = None
+    smoothing: Smoothing = 0
+    band: Band = "ci"
+    figures: list[FigureOrder] = []
+    tables: list[TableOrder] = []
+
+    def stored(self) -> dict[str, Any]:
+        """As study.json keeps it, and `parse_report` reads it again."""
+        return {"labels": self.labels, "order": self.order} | self.model_dump(exclude_unset=True)
+
+
+_Model = TypeVar("_Model", bound=_Table)
+
+
+def parse_report(
+    table: object,
+    *,
+    arms: Collection[str] | None = None,
+    envs: Collection[str] | None = None,
+    algos: Collection[str] | None = None,
+    metrics: Collection[str] | None = None,
+    swept: Collection[str] = (),
+) -> Report:
+    """The table, checked. Names are checked against those that are given; `metrics` are the study's own."""
+    if isinstance(table, dict):
+        for key, kind in (("figures", FigureOrder), ("tables", TableOrder)):
+            if isinstance(entries := table.get(key), list):
+                table = table | {key: _orders(kind, entries, f"report.{key}")}
+    report = parse_table(Report, table, "report")
+    scores = None if metrics is None else ["final", "auc", "evaluation", *metrics]
+    everything = None if arms is None or envs is None else [*arms, *envs, *(algos or ()), *(scores or ()), *swept]
+    _require_known("report.labels", "key", report.labels, everything)
+    _require_known("report.order", "arm", report.order, arms)
+    _require_known("report.colors", "arm", report.colors, arms)
+    _require_known("report.highlight", "arm", filter(None, [report.highlight]), arms)
+    _require_distinct("report.order", report.order)
+    for names, what in ((arms, "arms"), (envs, "environments")):
+        labels = [report.labels.get(name, name) for name in names or ()]
+        _require_distinct(f"report.labels: two {what} would look the same", labels)
+    for name, label in report.labels.items():
+        with about(f"report.labels.{name}"):
+            _check_label(label, report.math)
+    for arm, color in report.colors.items():
+        with about(f"report.colors.{arm}"):
+            _check_color(color)
+    groups: dict[str, Iterable[FigureOrder | TableOrder]] = {"figures": report.figures, "tables": report.tables}
+    for key, orders in groups.items():
+        for index, order in enumerate(orders):
+            check_order(order, f"report.{key}[{index}]", arms, envs, algos, scores)
+    return report
+
+
+def parse_table(kind: type[_Model], table: object, key: str) -> _Model:
+    """A table whose keys and types are right."""
+    if not isinstance(table, Mapping):
+        raise InputError(f"{key}: must be a table, not {_shown(table)}")
+    _require_known(key, "key", map(str, table), kind.model_fields)
+    try:
+        return kind.model_validate(dict(table))
+    except ValidationError as error:
+        first = error.errors()[0]
+    name = str(first["loc"][0])
+    takes = _TAKES.get(name) or first["msg"].removeprefix("Input should be ")
+    raise InputError(f"{key}.{name}: must be {takes}, not {_shown(first['input'])}")
+
+
+def check_order(
+    order: FigureOrder | TableOrder,
+    key: str,
+    arms: Collection[str] | None = None,
+    envs: Collection[str] | None = None,
+    algos: Collection[str] | None = None,
+    metrics: Collection[str] | None = None,
+) -> None:
+    """Whether its kind and names exist. Here `metrics` are all of them."""
+    if not _FILE_NAME.fullmatch(order.name):
+        raise InputError(f"{key}.name: {_shown(order.name)} names a file; use up to 80 letters, digits, - and _")
+    _require_known(key, "kind", [order.kind], FIGURE_KINDS if isinstance(order, FigureOrder) else TABLE_COLUMNS)
+    _require_known(f"{key}.arms", "arm", order.arms, arms)
+    _require_known(f"{key}.env", "environment", order.env, envs)
+    _require_known(f"{key}.algo", "algorithm", order.algo, algos)
+    _require_known(f"{key}.metric", "metric", filter(None, [order.metric]), metrics)
+    for name in Selection.model_fields:
+        _require_distinct(f"{key}.{name}", getattr(order, name))
+    if isinstance(order, TableOrder) and order.columns:
+        if not (columns := TABLE_COLUMNS[order.kind]):
+            raise InputError(f"{key}.columns: the columns of {order.kind!r} cannot be chosen; leave the key out")
+        choices = columns if order.kind != "scores" else None if metrics is None else (*columns, *metrics)
+        _require_known(f"{key}.columns", "column", order.columns, choices)
+        _require_distinct(f"{key}.columns", order.columns)
+
+
+def _orders(kind: type[_Model], entries: list[object], key: str) -> list[_Model]:
+    if len(entries) > _MOST_ORDERS:
+        raise InputError(f"{key}: there are {len(entries):,}, and the limit is {_MOST_ORDERS}")
+    orders: list[Any] = [parse_table(kind, entry, f"{key}[{index}]") for index, entry in enumerate(entries)]
+    for index, order in enumerate(orders):
+        if "name" not in order.model_fields_set:
+            raise InputError(f'{key}[{index}]: name is missing; add for example name = "teaser"')
+    _require_distinct(f"{key}: two would have the same file", [order.name.casefold() for order in orders])
+    return orders
+
+
+def _check_label(label: str, math: bool) -> None:
+    if not label.strip() or not label.isprintable():
+        hint = "; write a backslash inside 'single quotes'" if "$" in label else ""
+        raise InputError(f"a label must be visible text on one line{hint}")
+    if len(label) > _LONGEST_LABEL:
+        raise InputError(f"the label has {len(label):,} characters, and the limit is {_LONGEST_LABEL}")
+    for formula in MATH.findall(label) if math else ():
+        from matplotlib.mathtext import MathTextParser
+
+        # Matplotlib knows only mathematics, so what it accepts cannot make LaTeX read or write a file.
+        try:
+            MathTextParser("path").parse(f"${formula}$")
+        except (ValueError, RecursionError) as error:
+            raise InputError(f"${formula}$ cannot be typeset: {str(error).splitlines()[-1]}") from None
+
+
+def _check_color(color: str) -> None:
+    from matplotlib.colors import is_color_like
+
+    if not is_color_like(color) or color.lower() == "none":
+        raise InputError(f'{_shown(color)} is no colour; write one such as "#d55e00" or "teal"')
+
+
+def _require_known(key: str, kind: str, names: Iterable[str], choices: Collection[str] | None) -> None:
+    for name in names:
+        if choices is not None and name not in choices:
+            raise InputError(f"{key}: {unknown(kind, name, choices)}")
+
+
+def _require_distinct(key: str, names: Iterable[str]) -> None:
+    seen = set()
+    for name in names:
+        if name in seen:
+            raise InputError(f"{key}: {_shown(name)} is listed twice")
+        seen.add(name)
+
+
+def _shown(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False, default=str)
