@@ -13,7 +13,8 @@ import pandas as pd
 from analysis.auditing import findings
 from analysis.data.scores import per_run
 from analysis.errors import InputWarning
-from analysis.experiment import Experiment, Options, Source, as_paths, gather, require_runs
+from analysis.experiment import Experiment, gather, require_runs
+from analysis.readers.options import Options, Source, as_paths
 from analysis.readers.packing import write_pack
 from analysis.reporting.pairs import compare_pair
 

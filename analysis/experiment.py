@@ -1,36 +1,19 @@
 """Everything that can be said about some results. Each part is computed when it is first asked for."""
 
-import math
-import os
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Mapping
 from functools import cached_property
-from pathlib import Path
-from typing import TypedDict, Unpack
+from typing import Unpack
 
 import pandas as pd
 
 from analysis.auditing import findings
-from analysis.data.results import Family, Random, Results
+from analysis.data.results import Family, Results
 from analysis.data.scores import Arms, score_all
 from analysis.errors import InputError, unknown
-from analysis.readers import read_results
-from analysis.readers.reference import read_reference
+from analysis.readers import read
+from analysis.readers.options import Options, Source, as_paths
 from analysis.stats import aggregates, comparisons, factors, sweeps
 from analysis.stats.aggregates import Pool, Scale
-
-Source = str | Path | Sequence[str | Path]
-
-
-class Options(TypedDict, total=False):
-    """The options of `ablate report` that say how to read and scale the scores."""
-
-    pattern: str | None  # such as "{arm}/{env}.csv"
-    columns: Mapping[str, str] | None  # such as {"return": "success"}
-    decimal: str | None  # "point" or "comma"
-    pool_repeats: bool
-    reference: str | Path | None
-    score_range: tuple[float, float] | None
 
 
 class Experiment:
@@ -108,39 +91,9 @@ class Experiment:
         return aggregates.pools(self.families, self.scales)
 
 
-def as_paths(source: Source) -> list[Path]:
-    return [Path(source)] if isinstance(source, str | os.PathLike) else [Path(each) for each in source]
-
-
 def gather(source: Source, baseline: str | None = None, **options: Unpack[Options]) -> Experiment:
-    for name in options.keys() - Options.__annotations__.keys():
-        raise TypeError(str(unknown("option", name, Options.__annotations__)))
-    reference, span, decimal = options.get("reference"), options.get("score_range"), options.get("decimal")
-    if reference and span:
-        raise InputError("--reference and --score-range both set the scale; give one")
-    if span and not -math.inf < span[0] < span[1] < math.inf:
-        raise InputError(f"--score-range needs a low and a higher score, not {span[0]:g} and {span[1]:g}")
-    results = read_results(
-        as_paths(source),
-        options.get("pattern"),
-        options.get("columns"),
-        decimal,
-        options.get("pool_repeats", False),
-        skip=[Path(reference)] if reference else [],
-    )
-    envs = dict.fromkeys(run.family.env for run in results.runs)
-    scales = dict.fromkeys(envs, Scale(*span, "score range")) if span else None
-    if reference:
-        rows = read_reference(Path(reference), envs, decimal)
-        # A random policy that was measured under the study's own protocol beats a published one.
-        random = {env: Random(score) for env, (score, _) in rows.items() if not math.isnan(score)} | dict(
-            results.random
-        )
-        if lacking := [env for env in rows if env not in random]:
-            raise InputError(f"{reference} has no random score for {lacking[0]}; add a column 'random'")
-        results = replace(results, random=random)
-        scales = {env: Scale(random[env].mean, score, "reference") for env, (_, score) in rows.items()}
-    return Experiment(results, baseline, scales)
+    results, anchors = read(source, options)
+    return Experiment(results, baseline, None if anchors is None else {env: Scale(*at) for env, at in anchors.items()})
 
 
 def require_runs(experiment: Experiment, source: Source) -> Experiment:

@@ -1,27 +1,29 @@
 """ablate compare"""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument
 
 from ablation.cli import reading, report
 
+if TYPE_CHECKING:
+    from analysis.readers.options import Options
 
+
+@reading.with_options
 def command(
     source: reading.Source,
     arm: Annotated[str, Argument(metavar="A", help="An arm.")],
     baseline: Annotated[str, Argument(metavar="B", help="The arm to compare it with.")],
-    pattern: reading.Pattern = None,
-    column: reading.Columns = None,
-    decimal: reading.Decimal = None,
-    pool_repeats: reading.PoolRepeats = False,
+    *,
+    options: "Options",
 ) -> None:
     """Print arm A against arm B, and write nothing."""
     from ablation.cli.terminal import say
     from analysis.experiment import gather
     from analysis.reporting.pairs import compare_pair
 
-    experiment = gather(source, **reading.options(pattern, column, decimal, pool_repeats))
+    experiment = gather(source, **options)
     pair = compare_pair(experiment, arm, baseline)
     report.show_audit(pair.findings, experiment.results.notes)
     for table in pair.tables:

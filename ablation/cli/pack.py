@@ -1,28 +1,29 @@
 """ablate pack"""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 from ablation.cli import reading
 
+if TYPE_CHECKING:
+    from analysis.readers.options import Options
 
+
+@reading.with_options
 def command(
     source: reading.Source,
     out: Annotated[Path, Option(metavar="DIR", help="A new or empty folder, or an earlier packed copy.")],
-    pattern: reading.Pattern = None,
-    column: reading.Columns = None,
-    decimal: reading.Decimal = None,
-    pool_repeats: reading.PoolRepeats = False,
     others: reading.Others = None,
+    *,
+    options: "Options",
 ) -> None:
     """Write a small copy of some results, which gives the same tables."""
     from ablation.cli.terminal import say
     from analysis.experiment import gather, require_runs
     from analysis.readers.packing import write_pack
 
-    options = reading.options(pattern, column, decimal, pool_repeats)
     experiment = require_runs(gather([source, *(others or [])], **options), source)
     runs = write_pack(experiment.results, experiment.trained, out)
     for note in experiment.results.notes:

@@ -10,12 +10,14 @@ from ablation.cli import reading
 
 if TYPE_CHECKING:
     from analysis.auditing.findings import Finding
+    from analysis.readers.options import Options
     from analysis.text.escaping import Table
 
 _MOST_TABLES = 24
 _MOST_LINES = 8
 
 
+@reading.with_options
 def command(
     source: reading.Source,
     out: Annotated[Path | None, Option(metavar="DIR", help="Where to write. Default: SOURCE/report.")] = None,
@@ -25,11 +27,9 @@ def command(
     score_range: Annotated[
         tuple[float, float] | None, Option(metavar="LOW HIGH", help="The scale that every environment shares.")
     ] = None,
-    pattern: reading.Pattern = None,
-    column: reading.Columns = None,
-    decimal: reading.Decimal = None,
-    pool_repeats: reading.PoolRepeats = False,
     others: reading.Others = None,
+    *,
+    options: "Options",
 ) -> None:
     """Write the figures, tables, audit and page of some results."""
     from ablation.cli.terminal import say
@@ -37,7 +37,7 @@ def command(
     from analysis.reporting import prose
     from analysis.reporting.folder import write_report
 
-    sources, options = [source, *(others or [])], reading.options(pattern, column, decimal, pool_repeats)
+    sources = [source, *(others or [])]
     options.update({"reference": reference, "score_range": score_range})
     experiment = require_runs(gather(sources, baseline, **options), source)
     report = write_report(experiment, sources, out, figures)

@@ -3,17 +3,38 @@
 import math
 import re
 from collections.abc import Collection
+from dataclasses import replace
 from pathlib import Path
 
+from analysis.data.results import Random, Results
 from analysis.errors import InputError
 from analysis.readers.foreign import cells, headers
 from analysis.readers.foreign.delimited import read_text
+from analysis.readers.options import Options
+
+Anchors = dict[str, tuple[float, float, str]]  # by environment: the scores that count as 0 and 1, and their origin
 
 _ALIASES = {
     "env": headers.ALIASES["env"],
     "random": ["random randomscore", "min low"],
     "reference": ["reference referencescore", "human humanscore expert target best max high", "score"],
 }
+
+
+def anchored(results: Results, options: Options) -> tuple[Results, Anchors | None]:
+    """The results with the random scores of `--reference`, and the scales that it or `--score-range` gives."""
+    envs = dict.fromkeys(run.family.env for run in results.runs)
+    if span := options.get("score_range"):
+        return results, dict.fromkeys(envs, (*span, "score range"))
+    if not (reference := options.get("reference")):
+        return results, None
+    rows = read_reference(Path(reference), envs, options.get("decimal"))
+    # A random policy that was measured under the study's own protocol beats a published one.
+    random = {env: Random(score) for env, (score, _) in rows.items() if not math.isnan(score)} | dict(results.random)
+    if lacking := [env for env in rows if env not in random]:
+        raise InputError(f"{reference} has no random score for {lacking[0]}; add a column 'random'")
+    anchors = {env: (random[env].mean, score, "reference") for env, (_, score) in rows.items()}
+    return replace(results, random=random), anchors
 
 
 def read_reference(path: Path, envs: Collection[str], decimal: str | None) -> dict[str, tuple[float, float]]:

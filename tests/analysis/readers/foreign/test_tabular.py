@@ -220,7 +220,7 @@ def test_a_pattern_names_the_runs_and_a_second_report_ignores_the_first(ablate):
     ("options", "message"),
     [
         ([], "does not name its arm"),
-        (["--pattern", "{arm}/{evn}.csv"], "did you mean 'env'"),
+        (["--pattern", "{arm}/{envs}.csv"], "did you mean 'env'"),
         (["--pattern", "{arm}.csv"], "it has files such as a/1.csv"),
         (["--pattern", "{arm}/*.csv"], "both hold unnamed, arm a, seed 0"),
         (["--pattern", "{arm}/{seed}.csv", "--column", "stpe=x"], "did you mean 'step'"),
