@@ -1,76 +1,67 @@
 """The commands as Python calls. Bad input raises `InputError` before anything is written."""
 
-from collections.abc import Mapping, Sequence
+import functools
+import inspect
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, Concatenate, ParamSpec
 
 import pandas as pd
 
+from ablation.launch.options import Options, StudyOptions
 from ablation.store.status import COLUMNS, run_states
 
+Study = str | Path
+Keywords = ParamSpec("Keywords")
 
-def run(
-    study: str | Path,
-    *,
-    out: str | Path | None = None,
-    jobs: int | None = None,
-    device: str = "auto",
-    cohort: int | None = None,
-    seeds: int | Sequence[int] | None = None,
-    steps: int | None = None,
-    overrides: Mapping[str, Any] | None = None,
-    only: Mapping[str, Any] | None = None,
-    report: bool = True,
-    checkpoint_every: float | None = None,
-    shard: str | None = None,
-    scheduler: str | None = None,
-    tensorboard: bool = False,
-) -> pd.DataFrame:
+
+def _keywords_of(
+    options: Callable[Keywords, StudyOptions],
+) -> Callable[[Callable[..., pd.DataFrame]], Callable[Concatenate[Study, Keywords], pd.DataFrame]]:
+    """Give a call's `**options` their names, for `help()`, for type checkers, and to refuse any other."""
+
+    def add(call: Callable[..., pd.DataFrame]) -> Callable[Concatenate[Study, Keywords], pd.DataFrame]:
+        own = inspect.signature(call)
+        signature = own.replace(parameters=[own.parameters["study"], *inspect.signature(options).parameters.values()])
+
+        @functools.wraps(call)
+        def checked(*arguments: Any, **keywords: Any) -> pd.DataFrame:
+            signature.bind(*arguments, **keywords)
+            return call(*arguments, **keywords)
+
+        vars(checked)["__signature__"] = signature
+        return checked
+
+    return add
+
+
+@_keywords_of(Options)
+def run(study: Study, **options: Any) -> pd.DataFrame:
     """Train the runs of `study` that `out` lacks, and write the report. Returns `status(out)`.
 
     The arguments are those of `ablate run`, with `overrides={"train.lr": 1e-3}` for `--set` and
     `only={"arm": ["none", "rbs"]}` for `--only`. A run that fails does not raise: look at its status.
     With `jobs=1` it trains in the calling process. A signal takes effect once checkpoints are saved.
     """
-    import analysis
     from ablation.launch.launch import prepare, train_missing
     from ablation.launch.workers.progress import Silent
 
-    launch = prepare(
-        study,
-        out=out,
-        jobs=jobs,
-        device=device,
-        cohort=cohort,
-        seeds=seeds,
-        steps=steps,
-        overrides=overrides,
-        only=only,
-        checkpoint_every=checkpoint_every,
-        shard=shard,
-        scheduler=scheduler,
-        tensorboard=tensorboard,
-    )
-    train_missing(launch, Silent(), in_process=jobs == 1)
-    if report:
+    launch = prepare(study, **options)
+    train_missing(launch, Silent(), in_process=launch.options.jobs == 1)
+    if launch.options.report:
+        import analysis
+
         launch.report(analysis.report)
     return status(launch.root)
 
 
-def plan(
-    study: str | Path,
-    *,
-    out: str | Path | None = None,
-    seeds: int | Sequence[int] | None = None,
-    steps: int | None = None,
-    overrides: Mapping[str, Any] | None = None,
-    only: Mapping[str, Any] | None = None,
-) -> pd.DataFrame:
+@_keywords_of(StudyOptions)
+def plan(study: Study, **options: Any) -> pd.DataFrame:
     """For each arm, how it differs from the baseline and how many of its runs are done and missing."""
     from ablation.launch.launch import prepare
     from ablation.launch.planning.overview import overview
 
-    launch = prepare(study, out=out, seeds=seeds, steps=steps, overrides=overrides, only=only)
+    launch = prepare(study, **options, report=False)
     return pd.DataFrame(overview(launch.grid, launch.selected, launch.missing()))
 
 

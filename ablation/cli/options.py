@@ -1,55 +1,61 @@
-"""The arguments that `run` and `plan` share."""
+"""The launch options as the flags of `run` and `plan`."""
 
+import inspect
+from collections.abc import Callable
+from dataclasses import Field, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 from ablation.errors import about
+from ablation.launch.options import StudyOptions, flag
 
 if TYPE_CHECKING:
     from ablation.launch.launch import Launch
 
 Study = Annotated[str, Argument(metavar="STUDY", help="A study file, or a bundled name such as quickstart.")]
-Out = Annotated[Path | None, Option(metavar="DIR", help="The results folder. Default: results/<study's name>.")]
-Jobs = Annotated[
-    int | None, Option(metavar="N", help="Worker processes. Default: one per core or a few per GPU, if memory allows.")
-]
-Device = Annotated[str, Option(metavar="NAME", help="auto, cpu, cuda or cuda:K.")]
-Cohort = Annotated[int | None, Option(metavar="N", help="The most runs that are trained together.")]
-Seeds = Annotated[str | None, Option(metavar="N", help="Use seeds 0 to N-1 instead of the study's.")]
-Steps = Annotated[str | None, Option(metavar="N", help="Agent steps per run, instead of the study's.")]
-Assignments = Annotated[
-    list[str] | None,
-    Option("--set", metavar="KEY=VALUE", help="Change a key of the study file, as in train.lr=1e-3. Repeatable."),
-]
-Only = Annotated[
-    list[str] | None,
-    Option(metavar="KEY=VALUE", help="Keep to one env, algo, arm, point or seed, as in arm=rbs. Repeatable."),
-]
+Command = Callable[..., None]
+
+_VALUES = ("seeds", "steps")  # typed as the study file would have them
+_AS_TYPED = {
+    "out": Path | None,
+    "overrides": list[str] | None,
+    "only": list[str] | None,
+    **dict.fromkeys(_VALUES, str | None),
+}
 
 
-def launch_from(
-    study: str,
-    out: Path | None,
-    jobs: int | None,
-    device: str,
-    cohort: int | None,
-    seeds: str | None,
-    steps: str | None,
-    assignments: list[str] | None,
-    only: list[str] | None,
-    **of_run: Any,
-) -> "Launch":
+def flags_of(options: type[StudyOptions]) -> Callable[[Command], Command]:
+    """Show Typer a flag for each option, in place of a command's `**flags`."""
+
+    def add(command: Command) -> Command:
+        study, *own, _ = inspect.signature(command).parameters.values()
+        parameters = [study, *map(_parameter, fields(options)), *own]
+        vars(command)["__signature__"] = inspect.Signature(parameters)
+        command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        return command
+
+    return add
+
+
+def _parameter(option: "Field[Any]") -> inspect.Parameter:
+    described = Option(flag(option.name), metavar=option.metadata["metavar"], help=option.metadata["help"])
+    annotation: Any = Annotated[_AS_TYPED.get(option.name, option.type), described]
+    default = False if option.type is bool else option.default
+    return inspect.Parameter(option.name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
+
+
+def launch_from(study: str, flags: dict[str, Any]) -> "Launch":
     from ablation.launch.launch import prepare
     from ablation.study.document import parse_value, split_assignment
 
+    options = flags | {name: parse_value(flags[name]) for name in _VALUES if flags[name] is not None}
     with about("--set"):
-        texts = dict(map(split_assignment, assignments or []))
-    texts |= {key: text for key, text in {"seeds": seeds, "steps": steps}.items() if text is not None}
-    wanted: dict[str, list[str]] = {}
+        options["overrides"] = {key: parse_value(text) for key, text in map(split_assignment, flags["overrides"] or [])}
+    options["only"] = {}
     with about("--only"):
-        for key, value in map(split_assignment, only or []):
-            wanted.setdefault(key, []).append(value)
-    overrides = {key: parse_value(text) for key, text in texts.items()}
-    return prepare(study, out=out, jobs=jobs, device=device, cohort=cohort, overrides=overrides, only=wanted, **of_run)
+        for key, value in map(split_assignment, flags["only"] or []):
+            options["only"].setdefault(key, []).append(value)
+    options["report"] = not flags.get("report", True)  # the flag is --no-report, and `plan` writes none
+    return prepare(study, **options)

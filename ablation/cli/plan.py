@@ -6,29 +6,25 @@ import typer
 
 from ablation.cli import options
 from ablation.errors import InputError
+from ablation.launch.options import CostOptions
 
 if TYPE_CHECKING:
     from ablation.launch.launch import Launch
     from ablation.study.specs import RunSpec
 
 
+@options.flags_of(CostOptions)
 def command(
     study: options.Study,
-    out: options.Out = None,
-    jobs: options.Jobs = None,
-    device: options.Device = "auto",
-    cohort: options.Cohort = None,
-    seeds: options.Seeds = None,
-    steps: options.Steps = None,
-    assignments: options.Assignments = None,
-    only: options.Only = None,
+    *,
     no_estimate: Annotated[bool, typer.Option("--no-estimate", help="Skip the short trial of the cost.")] = False,
+    **flags: Any,
 ) -> None:
     """Show how the arms differ, what is left to train, and its cost."""
     from ablation.cli import terminal
     from ablation.launch.planning.overview import overview
 
-    launch = options.launch_from(study, out, jobs, device, cohort, seeds, steps, assignments, only)
+    launch = options.launch_from(study, flags)
     # Environments and sweep points whose tables would read the same share one.
     tables: dict[str, list[tuple[Any, ...]]] = {}
     for row in overview(launch.grid, launch.selected, launch.missing()):

@@ -2,45 +2,24 @@
 
 import signal
 import sys
-from typing import Annotated
+from typing import Any
 
 import typer
 
 from ablation.cli import options, report, status
-
-CheckpointEvery = Annotated[
-    float | None, typer.Option(metavar="SECONDS", help="The time between a run's checkpoints. Default: 120.")
-]
-Shard = Annotated[str | None, typer.Option(metavar="I/N", help="Train the Ith of N shares, for a job array.")]
-Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Train on this Dask scheduler's workers.")]
-TensorBoard = Annotated[bool, typer.Option("--tensorboard", help="Mirror the logs for TensorBoard.")]
+from ablation.launch.options import Options
 
 
-def command(
-    study: options.Study,
-    out: options.Out = None,
-    jobs: options.Jobs = None,
-    device: options.Device = "auto",
-    cohort: options.Cohort = None,
-    seeds: options.Seeds = None,
-    steps: options.Steps = None,
-    assignments: options.Assignments = None,
-    only: options.Only = None,
-    no_report: Annotated[bool, typer.Option("--no-report", help="Train without writing the report.")] = False,
-    checkpoint_every: CheckpointEvery = None,
-    shard: Shard = None,
-    scheduler: Scheduler = None,
-    tensorboard: TensorBoard = False,
-) -> None:
+@options.flags_of(Options)
+def command(study: options.Study, **flags: Any) -> None:
     """Train the runs that are missing, then write the report. Running it again resumes."""
     from ablation.cli.display import display
     from ablation.launch.launch import train_missing
     from ablation.store.status import run_states
 
-    of_run = {"checkpoint_every": checkpoint_every, "shard": shard, "scheduler": scheduler, "tensorboard": tensorboard}
     on_sigterm = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        launch = options.launch_from(study, out, jobs, device, cohort, seeds, steps, assignments, only, **of_run)
+        launch = options.launch_from(study, flags)
         with display() as observer:
             train_missing(launch, observer)
     except KeyboardInterrupt:
@@ -50,7 +29,7 @@ def command(
         signal.signal(signal.SIGTERM, on_sigterm)
 
     status.show(run_states(launch.root))
-    if not no_report:
+    if launch.options.report:
         launch.report(report.command)
     if launch.missing():
         raise typer.Exit(1)

@@ -1,14 +1,16 @@
 """A study made ready to train, and training what its results folder lacks."""
 
-import re
-from collections.abc import Callable, Mapping, Sequence
+import importlib.util
+import sys
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from ablation.envs.lookup import TensorSource
-from ablation.errors import InputError, require_extra
+from ablation.errors import InputError
+from ablation.launch.options import Options
 from ablation.launch.planning import existing
 from ablation.launch.planning.cohorts import Cohort, form_cohorts, workers_that_fit
 from ablation.launch.planning.grid import Grid, resolve
@@ -22,7 +24,6 @@ from ablation.launch.workers.dask import Cluster
 from ablation.launch.workers.job import Workplace
 from ablation.launch.workers.provenance import provenance
 from ablation.store import lock, manifests
-from ablation.study.checks import Count, NonNegative, checked
 from ablation.study.schema import load_study
 from ablation.study.specs import RunSpec, select
 
@@ -32,17 +33,12 @@ CHECKPOINT_EVERY = 120  # seconds
 @dataclass(frozen=True)
 class Launch:
     grid: Grid
+    options: Options
     selected: list[RunSpec]  # the part of the grid that was asked for
+    whole: list[RunSpec] | None  # of which `selected` is a shard
     root: Path
     devices: list[str]  # one per worker; with a scheduler, a stand-in until its workers are known
-    most: int | None  # runs in a cohort
     memory: int  # bytes that each worker's cohort may take
-    device: str  # as asked for
-    jobs: int | None  # as asked for
-    checkpoint_every: float
-    whole: list[RunSpec] | None  # of which `selected` is a shard
-    scheduler: str | None
-    tensorboard: bool
 
     def missing(self) -> list[RunSpec]:
         finished = existing.finished_runs(self.grid, self.root)
@@ -50,7 +46,7 @@ class Launch:
 
     def cohorts(self, runs: Sequence[RunSpec]) -> list[Cohort]:
         starts = [existing.start_of(self.root, run) for run in runs]
-        return form_cohorts(runs, self.grid.envs, self.devices, self.most, starts=starts, memory=self.memory)
+        return form_cohorts(runs, self.grid.envs, self.devices, self.options.cohort, starts=starts, memory=self.memory)
 
     def report(self, write: Callable[[Path], object]) -> None:
         """Call `write` if there are results, one launch at a time. A shard leaves it to the last shard to end."""
@@ -61,71 +57,45 @@ class Launch:
                 write(self.root)
 
 
-def prepare(
-    study: str | Path,
-    *,
-    out: str | Path | None = None,
-    jobs: int | None = None,
-    device: str = "auto",
-    cohort: int | None = None,
-    seeds: int | Sequence[int] | None = None,
-    steps: int | None = None,
-    overrides: Mapping[str, Any] | None = None,
-    only: Mapping[str, Any] | None = None,
-    checkpoint_every: float | None = None,
-    shard: str | None = None,
-    scheduler: str | None = None,
-    tensorboard: bool = False,
-) -> Launch:
-    """Check everything that can be checked. Nothing is written."""
-    shortcuts = {"seeds": list(seeds) if isinstance(seeds, range | tuple) else seeds, "steps": steps}
-    changes = {**(overrides or {}), **{key: value for key, value in shortcuts.items() if value is not None}}
-    parsed = load_study(study, changes)
-    most, jobs = checked(Count | None, cohort, "--cohort"), checked(Count | None, jobs, "--jobs")
-    interval = checked(NonNegative | None, checkpoint_every, "--checkpoint-every")
-    part = _shard(shard)
-    if checked(str | None, scheduler, "--scheduler") == "":
-        raise InputError("--scheduler: the address is empty; it looks like tcp://HOST:8786")
-    if tensorboard:
-        require_extra("tensorboard", "tensorboard", "--tensorboard")
-    require_device_name(device)
+def prepare(study: str | Path, **keywords: Any) -> Launch:
+    """Check everything that can be checked. Nothing is written. The keywords are the fields of `Options`."""
+    options = Options(**keywords)
+    parsed = load_study(study, options.changes())
+    require_device_name(options.device)
+    if options.report:
+        _require_our_analysis()
 
     grid = resolve(parsed)
-    chosen = select(grid.runs, only or {})
+    chosen = select(grid.runs, options.only or {})
     if not chosen:
         raise InputError("--only: no run matches")
     simulators = not all(isinstance(grid.envs[run.env], TensorSource) for run in chosen)
-    devices = ["cpu"] if scheduler else choose_devices(device, jobs, simulators=simulators)
+    devices = ["cpu"] if options.scheduler else choose_devices(options.device, options.jobs, simulators=simulators)
     memory = capacity.usable_memory()
-    if jobs is None:
+    if options.jobs is None:
         devices = devices[: workers_that_fit(chosen, grid.envs, memory)]
     launch = Launch(
         grid=grid,
-        selected=chosen[part],
-        root=Path("results", parsed.path.stem) if out is None else Path(out),
+        options=options,
+        selected=chosen[options.share()],
+        whole=None if options.shard is None else chosen,
+        root=Path("results", parsed.path.stem) if options.out is None else Path(options.out),
         devices=devices,
-        most=most,
         memory=memory // len(devices) - footprint.WORKER,
-        device=device,
-        jobs=jobs,
-        checkpoint_every=CHECKPOINT_EVERY if interval is None else interval,
-        whole=None if shard is None else chosen,
-        scheduler=scheduler,
-        tensorboard=tensorboard,
     )
     launch.missing()
     return launch
 
 
-def _shard(text: str | None) -> slice:
-    """Every Nth run, so that each shard gets its share of every environment."""
-    if text is None:
-        return slice(None)
-    match = re.fullmatch(r"([0-9]{1,9})/([0-9]{1,9})", str(text))
-    if not match or not int(match[2]) or int(match[1]) > int(match[2]):
-        raise InputError(f"--shard {text}: must be I/N, as in 3/8, with I from 1 to N, or from 0 to N-1")
-    index, count = int(match[1]), int(match[2])
-    return slice((index - 1) % count, None, count)
+def _require_our_analysis() -> None:
+    """`analysis` is a name that users give to files of their own, and Python looks beside the script first."""
+    spec = sys.modules["analysis"].__spec__ if "analysis" in sys.modules else importlib.util.find_spec("analysis")
+    found = spec.origin if spec else None
+    if found and Path(found).resolve() != Path(__file__).resolve().parents[2] / "analysis" / "__init__.py":
+        raise InputError(
+            f"{found} hides ablate's own `analysis` package, which decides and reports. "
+            "Rename it and start Python again, or use the `ablate` command"
+        )
 
 
 def train_missing(launch: Launch, observer: progress.Observer, *, in_process: bool = False) -> None:
@@ -141,7 +111,8 @@ def train_missing(launch: Launch, observer: progress.Observer, *, in_process: bo
 
 
 def _train_missing(launch: Launch, observer: progress.Observer, stack: ExitStack, in_process: bool) -> None:
-    cluster = Cluster(launch.scheduler, launch.device, launch.jobs, observer.note) if launch.scheduler else None
+    options = launch.options
+    cluster = Cluster(options.scheduler, options.device, options.jobs, observer.note) if options.scheduler else None
     if cluster:
         stack.enter_context(closing(cluster))
     membership = stack.enter_context(join(launch.grid, launch.root, observer.note))
@@ -151,14 +122,15 @@ def _train_missing(launch: Launch, observer: progress.Observer, stack: ExitStack
         devices = [seat.device for seat in cluster.seats()]
         launch = replace(launch, devices=devices, memory=cluster.memory - footprint.WORKER)
     cohorts = launch.cohorts(launch.missing())
-    membership.publish(tensorboard=launch.tensorboard)
+    membership.publish(tensorboard=options.tensorboard)
     observer.note(_announcement(launch, cohorts))
     work: list[Work] = [*_random_policies(launch), *map(Training, cohorts)]
     if not work:
         return
 
     origin = provenance(launch.grid.study.path.parent)
-    place = Workplace(root, membership.study, lease.name, origin, launch.checkpoint_every, launch.tensorboard)
+    interval = CHECKPOINT_EVERY if options.checkpoint_every is None else options.checkpoint_every
+    place = Workplace(root, membership.study, lease.name, origin, interval, options.tensorboard)
     workers = cluster or _local_workers(launch.devices, len(cohorts), in_process)
     with signals.deferred(), progress.watch(root, cohorts, observer) as tally, closing(workers):
         Dispatch(work, workers, place, tally).run(lease.release)
@@ -185,7 +157,7 @@ def _announcement(launch: Launch, cohorts: Sequence[Cohort]) -> str:
     if not missing:
         return f"Nothing to train: {total} of {total} runs are already in {launch.root}"
     devices = ", ".join(dict.fromkeys(launch.devices))
-    where = f"{devices} through {launch.scheduler}" if launch.scheduler else devices
+    where = f"{devices} through {launch.options.scheduler}" if launch.options.scheduler else devices
     resumed = sum(len(cohort.runs) for cohort in cohorts if cohort.start)
     going_on = f"; {resumed} of them from checkpoints" if resumed else ""
     return f"Training {missing} of {total} runs on {where} into {launch.root}{going_on}"

@@ -1,0 +1,88 @@
+"""The options of a launch. `ablation.run`, `ablation.plan` and their commands take their parameters from here."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar
+
+from ablation.errors import InputError, require_extra
+from ablation.study.checks import Count, NonNegative, checked
+
+Value = TypeVar("Value")
+
+
+def _option(default: Value, metavar: str | None, text: str, kind: Any = None) -> Value:
+    """A field with its help. A value that is given must be a `kind`; without one, it is checked where it is used."""
+    return field(default=default, metadata={"metavar": metavar, "help": text, "kind": kind})
+
+
+@dataclass(frozen=True, kw_only=True)
+class StudyOptions:
+    """Which runs, and into which folder."""
+
+    out: str | Path | None = _option(None, "DIR", "The results folder. Default: results/<study's name>.")  # noqa: RUF009
+    seeds: int | Sequence[int] | None = _option(None, "N", "Use seeds 0 to N-1 instead of the study's.")
+    steps: int | None = _option(None, "N", "Agent steps per run, instead of the study's.")
+    overrides: Mapping[str, Any] | None = _option(
+        None, "KEY=VALUE", "Change a key of the study file, as in train.lr=1e-3. Repeatable."
+    )
+    only: Mapping[str, Any] | None = _option(
+        None, "KEY=VALUE", "Keep to one env, algo, arm, point or seed, as in arm=rbs. Repeatable."
+    )
+
+    def __post_init__(self) -> None:
+        for name, option in self.__dataclass_fields__.items():
+            if (kind := option.metadata["kind"]) and (value := getattr(self, name)) is not None:
+                object.__setattr__(self, name, checked(kind, value, flag(name)))
+
+    def changes(self) -> dict[str, Any]:
+        """The values that replace the study file's, by dotted key."""
+        seeds = list(self.seeds) if isinstance(self.seeds, range | tuple) else self.seeds
+        shortcuts = {"seeds": seeds, "steps": self.steps}
+        return {**(self.overrides or {}), **{key: value for key, value in shortcuts.items() if value is not None}}
+
+
+@dataclass(frozen=True, kw_only=True)
+class CostOptions(StudyOptions):
+    """And on what, which is all that the cost depends on."""
+
+    jobs: int | None = _option(
+        None, "N", "Worker processes. Default: one per core or a few per GPU, if memory allows.", Count
+    )
+    device: str = _option("auto", "NAME", "auto, cpu, cuda or cuda:K.", str)
+    cohort: int | None = _option(None, "N", "The most runs that are trained together.", Count)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options(CostOptions):
+    report: bool = _option(True, None, "Train without writing the report.")
+    checkpoint_every: float | None = _option(
+        None, "SECONDS", "The time between a run's checkpoints. Default: 120.", NonNegative
+    )
+    shard: str | None = _option(None, "I/N", "Train the Ith of N shares, for a job array.")
+    scheduler: str | None = _option(None, "ADDRESS", "Train on this Dask scheduler's workers.", str)
+    tensorboard: bool = _option(False, None, "Mirror the logs for TensorBoard.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.share()
+        if self.scheduler == "":
+            raise InputError("--scheduler: the address is empty; it looks like tcp://HOST:8786")
+        if self.tensorboard:
+            require_extra("tensorboard", "tensorboard", "--tensorboard")
+
+    def share(self) -> slice:
+        """Every Nth run, so that each shard gets its share of every environment."""
+        if self.shard is None:
+            return slice(None)
+        match = re.fullmatch(r"([0-9]{1,9})/([0-9]{1,9})", str(self.shard))
+        if not match or not int(match[2]) or int(match[1]) > int(match[2]):
+            raise InputError(f"--shard {self.shard}: must be I/N, as in 3/8, with I from 1 to N, or from 0 to N-1")
+        index, count = int(match[1]), int(match[2])
+        return slice((index - 1) % count, None, count)
+
+
+def flag(name: str) -> str:
+    """What the command line calls an option."""
+    return {"overrides": "--set", "report": "--no-report"}.get(name, f"--{name.replace('_', '-')}")
