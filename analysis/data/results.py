@@ -30,16 +30,6 @@ class Random(NamedTuple):
     error: float = 0.0  # its standard error
 
 
-class LogReading(NamedTuple):
-    """What was taken from another tool's logs."""
-
-    source: str  # the files that were read in this way, in words
-    score: str  # a column
-    clock: str
-    left_out: Sequence[str] = ()  # columns, rows or files, in words
-    tool: str = ""  # the one that wrote them, if it is known
-
-
 @dataclass(frozen=True)
 class Run:
     family: Family
@@ -80,7 +70,7 @@ class Results:
     factors: Mapping[str, Sequence[str]] = field(default_factory=dict)  # by arm of a factorial design: those on
     units: Mapping[str, str] = field(default_factory=dict)  # by environment, where a log counts other than steps
     notes: Sequence[str] = ()  # the choices made in reading
-    readings: Sequence[LogReading] = ()
+    readings: Sequence[str] = ()  # which column of a log was the score, which the clock, and what was left out
     metrics: Mapping[str, Any] = field(default_factory=dict)  # the study's [metrics]; each digest has their values
     terms: Any = None  # those of deciding, if the study decides
     report: Mapping[str, Any] = field(default_factory=dict)  # the study's [report], as written
