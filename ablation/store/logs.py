@@ -37,6 +37,11 @@ class Log:
     def position(self) -> tuple[int, int]:
         return self._size, self._checksum
 
+    @property
+    def seal(self) -> dict[str, int]:
+        """Of what was meant to be written, whatever has happened to the file meanwhile."""
+        return {"bytes": self._size, "crc32": self._checksum}
+
     def flush(self, *, durable: bool) -> None:
         data = "".join(self._pending).encode()
         with self._path.open("ab") as file:

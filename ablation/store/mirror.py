@@ -1,5 +1,6 @@
 """A run's logs copied into an event file beside them, for TensorBoard. The CSVs remain the record."""
 
+import csv
 import math
 import time
 from collections.abc import Iterator
@@ -63,6 +64,6 @@ class Mirror:
             lines = file.read().decode().splitlines()
             self._read[log] = file.tell()
         if lines and log not in self._columns:
-            self._columns[log] = lines.pop(0).split(",")[1:]
+            self._columns[log] = next(csv.reader([lines.pop(0)]))[1:]
         for step, *cells in (line.split(",") for line in lines):
             yield int(step), dict(zip(self._columns[log], (float(cell or "nan") for cell in cells), strict=True))

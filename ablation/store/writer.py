@@ -1,20 +1,21 @@
 """Writing one run's folder."""
 
+import csv
+import io
 import math
 import operator
 import time
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from ablate_format.folder.damage import AGENT, LOGS, seal
 from ablation.store import checkpoints, logs, manifests, mirror, resuming
 
-_EPISODES = "step,return,length\n"
-_AGENT = "agent.safetensors"
-_LOGS = ("episodes.csv", "evaluations.csv", "updates.csv")
+_EPISODES = ("step", "return", "length")
 
 
 class RunWriter:
@@ -28,8 +29,12 @@ class RunWriter:
         *,
         same_settings: Callable[[Any, Any], bool] = operator.eq,
         tensorboard: bool = False,
+        info: Sequence[str] = (),
     ):
-        """Take the folder back to its last sound checkpoint, or else to step 0, for a cohort of this size."""
+        """Take the folder back to its last sound checkpoint, or else to step 0, for a cohort of this size.
+
+        `info` has the keys of the environment's `info` that `add_episode` will be given.
+        """
         self._folder, self._manifest = folder, manifest | {"cohort": cohort}
         self._resumes = resuming.Resumes(folder, self._manifest, same_settings)
         checkpoint = self._resumes.recover()
@@ -42,12 +47,16 @@ class RunWriter:
         self._started = time.monotonic() - facts.get("seconds", 0)
         self._write_manifest(durable=False)
 
-        self._logs = [logs.Log(folder / name, facts.get("logs", {}).get(name, logs.START)) for name in _LOGS]
+        self._logs = [logs.Log(folder / name, facts.get("logs", {}).get(name, logs.START)) for name in LOGS]
         self._episodes, self._evaluations, self._updates = self._logs
-        for log in (self._episodes, self._evaluations):
-            if log.is_empty:
-                log.add(_EPISODES)
-        (folder / _AGENT).unlink(missing_ok=True)  # from a kill just before the end
+        # The columns are settled at step 0, whatever the study has come to ask for since.
+        self._info: list[str] = facts.get("info", []) if checkpoint else list(info)
+        self._places = [info.index(key) if key in info else None for key in self._info]
+        if self._episodes.is_empty:
+            self._episodes.add(_header([*_EPISODES, *(f"info.{key}" for key in self._info)]))
+        if self._evaluations.is_empty:
+            self._evaluations.add(_header(_EPISODES))
+        (folder / AGENT).unlink(missing_ok=True)  # from a kill just before the end
         mirror.remove(folder)
         self._mirror = mirror.Mirror(folder, manifest["settings"]["steps"]) if tensorboard else None
 
@@ -62,8 +71,9 @@ class RunWriter:
         self._resumes.count(astray)
         self._write_manifest(durable=False)
 
-    def add_episode(self, step: int, score: float, length: int) -> None:
-        self._episodes.add(f"{step},{score!r},{length}\n")
+    def add_episode(self, step: int, score: float, length: int, *info: float) -> None:
+        cells = "".join("," if at is None or math.isnan(info[at]) else f",{float(info[at])!r}" for at in self._places)
+        self._episodes.add(f"{step},{score!r},{length}{cells}\n")
         self.latest_returns.append(score)
 
     def add_evaluation(self, step: int, score: float, length: int) -> None:
@@ -91,9 +101,10 @@ class RunWriter:
             "steps": self.steps,
             "seconds": time.monotonic() - self._started,
             "exact": self._resumes.exact,
-            "logs": {name: log.position for name, log in zip(_LOGS, self._logs, strict=True)},
+            "logs": {name: log.position for name, log in zip(LOGS, self._logs, strict=True)},
             "latest_returns": list(self.latest_returns),
             "described": self._described,
+            "info": self._info,
         }
         checkpoints.write(self._folder, self.steps, checkpoints.Checkpoint(facts, arrays))
         self._write_manifest(durable=False)
@@ -103,8 +114,12 @@ class RunWriter:
         if self._updates.is_empty:
             self._updates.add("step\n")
         self._append(durable=True)
+        files = {name: log.seal for name, log in zip(LOGS, self._logs, strict=True)}
         if agent is not None:
-            manifests.replace_file(self._folder / _AGENT, checkpoints.encode(agent))
+            data = checkpoints.encode(agent)
+            manifests.replace_file(self._folder / AGENT, data)
+            files[AGENT] = seal(data)
+        self.describe(files=files)
         self.status = status
         self._write_manifest(durable=True, reason=reason)
         checkpoints.remove_all(self._folder)
@@ -120,6 +135,12 @@ class RunWriter:
         outcome = {"status": self.status, "steps": self.steps, "seconds": seconds, "reason": reason}
         manifest = self._manifest | self._described | outcome | self._resumes.record()
         manifests.write(self._folder / "run.json", manifest, durable=durable)
+
+
+def _header(columns: Sequence[str]) -> str:
+    line = io.StringIO()
+    csv.writer(line, lineterminator="\n").writerow(columns)
+    return line.getvalue()
 
 
 def mark_failed(folder: Path, manifest: manifests.Manifest, reason: str, traceback: str | None) -> None:

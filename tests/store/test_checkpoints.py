@@ -37,7 +37,8 @@ def test_the_latest_two_are_kept():
 
 @pytest.mark.parametrize(("device", "cohort", "exact"), [("cpu", 2, True), ("cuda:0", 4, True), ("cuda:0", 2, False)])
 def test_another_cohort_size_is_inexact_only_on_a_gpu(device, cohort, exact):
-    manifest = {"env": "e", "algo": "a2c", "arm": "a", "point": "", "seed": 0, "settings": {}, "device": device}
+    manifest = {"env": "e", "algo": "a2c", "arm": "a", "point": "", "seed": 0, "device": device}
+    manifest["settings"] = {"steps": 20}
     first = RunWriter(FOLDER, manifest, 4)
     first.steps = 10
     first.checkpoint({})

@@ -6,10 +6,12 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from ablate_format.folder import paths
+from ablate_format.folder.runs import stored_runs
 from ablation.errors import InputError
 from ablation.launch.planning.grid import Grid
 from ablation.normalizers.catalogue import with_new_options
-from ablation.store import checkpoints, manifests, paths
+from ablation.store import checkpoints, manifests
 from ablation.study.checks import shown
 from ablation.study.settings import Settings
 from ablation.study.specs import RunSpec
@@ -66,7 +68,10 @@ def finished_runs(grid: Grid, root: Path) -> set[tuple[Any, ...]]:
     wanted = {run.group: run.settings for run in grid.runs}
     by_env = {run.env: run.settings for run in grid.runs}
     finished = set()
-    for folder, manifest in manifests.read_runs(root).items():
+    stored_now = stored_runs(root)
+    for unreadable in stored_now.unreadable:
+        raise InputError(f"{unreadable.damage}; restore it, or move its folder away")
+    for folder, manifest in stored_now.manifests.items():
         group: Group = (manifest["env"], manifest["algo"], manifest["arm"], manifest["point"])
         is_result = manifest["status"] in manifests.FINISHED
         if not (is_result or (group in wanted and checkpoints.steps_saved(folder))):

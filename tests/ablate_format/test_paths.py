@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ablation.store.paths import run_folder, slug
+from ablate_format.folder.paths import run_folder, slug
 
 
 def test_plain_names_stay_readable():
