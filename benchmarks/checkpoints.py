@@ -47,7 +47,8 @@ def cost(folder: Path, train_keys: str, seconds: float, repeats: int) -> Cost:
     """Each repeat lasts until the resumable run has trained for `seconds`, and ends with its checkpoint."""
     import torch
 
-    from ablation.envs import atari, history
+    from ablation.envs import history
+    from ablation.envs.atari import vector as atari
     from ablation.launch.launch import prepare
     from ablation.store.writer import RunWriter
     from ablation.training.agent import Agent

@@ -1,7 +1,7 @@
 """Pictures of an episode, made by playing its actions again in an environment that can draw."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from typing import Any
 
@@ -10,8 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ablation.envs.atari import emulators
-from ablation.envs.gym import Codec
+from ablation.envs.atari.vector import emulators
+from ablation.envs.gym.codec import Codec
 from ablation.envs.interface import Envs, Generators, Step, draw_seeds
 from ablation.envs.lookup import AtariSource, EnvSource, GymSource, TensorSource
 from ablation.envs.tensor import TensorEnvs
@@ -35,7 +35,9 @@ class Film:
             self._draw(env)
             self.rate = float(env.metadata.get("render_fps") or 15)
 
-    def build(self, generators: Generators, num_envs: int, device: torch.device, threads: int = 1) -> Envs:
+    def build(
+        self, generators: Generators, num_envs: int, device: torch.device, threads: int = 1, info: Sequence[str] = ()
+    ) -> Envs:
         if self._built is not None:
             return self._source.build(generators, num_envs, device, threads)
         self._built = copy.deepcopy(generators), num_envs

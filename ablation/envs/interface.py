@@ -1,29 +1,16 @@
 """What the trainer knows of an environment."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from ablation.envs.spaces import Spaces as Spaces
+
 Generators = Sequence[np.random.Generator]  # one per run
 Saved = Mapping[str, np.ndarray]  # what a checkpoint holds for one run
-
-
-@dataclass(frozen=True)
-class Spaces:
-    """Observations are `[features]` or `[height, width, channels]`. Actions are an index or a vector."""
-
-    observation_shape: tuple[int, ...]
-    actions: int  # how many choices, or the vector's length
-    bounds: tuple[tuple[float, ...], tuple[float, ...]] | None = None  # a vector's lowest and highest values
-    pixels: bool = False  # observations are bytes, to be divided by 255
-
-    @property
-    def discrete(self) -> bool:
-        return self.bounds is None
 
 
 class Step(NamedTuple):
@@ -35,6 +22,8 @@ class Step(NamedTuple):
     truncated: Tensor  # cut short by a time limit, and not terminated
     finished: Tensor  # a whole episode is over; a lost life may terminate without finishing
     cut_off: Tensor | None  # where truncated, the last observation; may be None if nothing was truncated
+    info: Tensor | None = None  # float64 `[runs, envs, keys]` if keys were asked for; it holds where `finished`
+    points: Tensor | None = None  # what the episode's score gains, if a protocol hides some of that from the learner
 
 
 class Envs(Protocol):
@@ -48,7 +37,7 @@ class Envs(Protocol):
         """Start the first episodes, and return `[runs, envs, *observation_shape]`."""
 
     def step(self, actions: Tensor) -> Step:
-        """Take int64 `[runs, envs]` or float32 `[runs, envs, actions]`, which are clipped to their bounds."""
+        """Take `[runs, envs, *action_shape]`: int64 choices, or float32 vectors, which are clipped to their bounds."""
 
     def save(self, run: int) -> Saved:
         """What `restore` needs of one run's environments. Saving changes nothing that follows."""

@@ -1,6 +1,7 @@
 """From an environment's name in a study file to something that builds it, in any process."""
 
 import warnings
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
@@ -11,15 +12,18 @@ import gymnasium
 import torch
 from gymnasium.envs.registration import EnvSpec
 
-from ablation.envs.atari import AtariEnvs, atari_spaces
-from ablation.envs.classic import CLASSIC, Dynamics
-from ablation.envs.extras import prepare_env
-from ablation.envs.gym import Codec, Factory, GymEnvs
+from ablation.envs.atari.vector import AtariEnvs, atari_spaces
+from ablation.envs.gym.codec import Codec
+from ablation.envs.gym.extras import prepare_env
+from ablation.envs.gym.stepping import Factory, GymEnvs
 from ablation.envs.interface import Envs, Generators, Spaces
 from ablation.envs.tensor import TensorEnvs
+from ablation.envs.tensor.classic import CLASSIC
+from ablation.envs.tensor.dynamics import Dynamics
 from ablation.errors import InputError, about, unknown
 from ablation.sources import Sources, names_file
 from ablation.study.atari import Atari
+from ablation.study.environments import Environment
 
 gymnasium.register_envs(ale_py)
 
@@ -29,8 +33,10 @@ class TensorSource:
     spaces: Spaces
     dynamics: Dynamics
 
-    def build(self, generators: Generators, num_envs: int, device: torch.device, threads: int = 1) -> Envs:
-        return TensorEnvs(self.dynamics, generators, num_envs, device)
+    def build(
+        self, generators: Generators, num_envs: int, device: torch.device, threads: int = 1, info: Sequence[str] = ()
+    ) -> Envs:
+        return TensorEnvs(self.dynamics, generators, num_envs, device, info)
 
 
 @dataclass(frozen=True)
@@ -39,7 +45,9 @@ class AtariSource:
     game: str
     protocol: Atari
 
-    def build(self, generators: Generators, num_envs: int, device: torch.device, threads: int = 1) -> Envs:
+    def build(
+        self, generators: Generators, num_envs: int, device: torch.device, threads: int = 1, info: Sequence[str] = ()
+    ) -> Envs:
         return AtariEnvs(self.game, self.protocol, generators, num_envs, device, threads)
 
 
@@ -48,23 +56,28 @@ class GymSource:
     spaces: Spaces
     factory: Factory
 
-    def build(self, generators: Generators, num_envs: int, device: torch.device, threads: int = 1) -> Envs:
-        return GymEnvs(self.factory, generators, num_envs, device)
+    def build(
+        self, generators: Generators, num_envs: int, device: torch.device, threads: int = 1, info: Sequence[str] = ()
+    ) -> Envs:
+        return GymEnvs(self.factory, generators, num_envs, device, info)
 
 
 class Buildable(Protocol):
-    def build(self, generators: Generators, num_envs: int, device: torch.device, threads: int = 1) -> Envs: ...
+    def build(
+        self, generators: Generators, num_envs: int, device: torch.device, threads: int = 1, info: Sequence[str] = ()
+    ) -> Envs: ...
 
 
 EnvSource = TensorSource | AtariSource | GymSource
 
 
-def find_env(name: str, protocol: Atari, sources: Sources) -> EnvSource:
-    """Look up a Gymnasium id, `module:Id` or `file.py:factory`, and check that we can train on it."""
-    if name in CLASSIC:
+def find_env(env: Environment | str, protocol: Atari, sources: Sources, info: Sequence[str] = ()) -> EnvSource:
+    """Look up a Gymnasium id, `module:Id` or `file.py:Name`, and check that we can train on it and record `info`."""
+    name, kwargs = (env, {}) if isinstance(env, str) else (env.id, env.kwargs)
+    if name in CLASSIC and not kwargs:
         return TensorSource(CLASSIC[name].spaces, CLASSIC[name])
     if names_file(name):
-        return _inspect(name, partial(_call_factory, name, sources))
+        return _inspect(name, partial(_call_factory, name, sources, kwargs))
     module, _, identifier = name.rpartition(":")
     if module:
         sources.import_module(module)
@@ -74,7 +87,7 @@ def find_env(name: str, protocol: Atari, sources: Sources) -> EnvSource:
     spec = gymnasium.registry[identifier]
     if not _is_atari(spec):
         # The spec travels to the workers, where the id may never have been registered.
-        return _inspect(name, partial(_make, spec, module, sources))
+        return _inspect(name, partial(_make, spec, module, sources, kwargs))
     game = spec.kwargs["game"]
     if spec.namespace != "ALE":
         raise InputError(
@@ -103,15 +116,15 @@ def _unknown_env(identifier: str) -> InputError:
     return unknown("environment", identifier, [spec.id for spec in usable])
 
 
-def _make(spec: EnvSpec, module: str, sources: Sources) -> gymnasium.Env[Any, Any]:
+def _make(spec: EnvSpec, module: str, sources: Sources, kwargs: dict[str, Any]) -> gymnasium.Env[Any, Any]:
     if module:
         sources.import_module(module)
-    return gymnasium.make(spec, disable_env_checker=True)
+    return gymnasium.make(spec, disable_env_checker=True, **kwargs)
 
 
-def _call_factory(reference: str, sources: Sources) -> gymnasium.Env[Any, Any]:
+def _call_factory(reference: str, sources: Sources, kwargs: dict[str, Any]) -> gymnasium.Env[Any, Any]:
     factory = sources.load(reference)
-    env = factory() if callable(factory) else None
+    env = factory(**kwargs) if callable(factory) else None
     if not isinstance(env, gymnasium.Env):
         raise InputError("must be a function that takes no arguments and returns a gymnasium.Env")
     return env

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ablation.envs.interface import Spaces, Step
+from ablation.envs.interface import Step
 from ablation.envs.lookup import AtariSource, EnvSource, GymSource, TensorSource
 from ablation.streams import Stream, generator
 from ablation.training.episodes import Episode, Episodes
@@ -66,15 +66,5 @@ def _play(
     with closing(source.build(for_envs, num_envs, device, threads)) as envs:
         envs.reset()
         while True:
-            actions = np.stack([_uniform(source.spaces, each, num_envs) for each in for_actions])
+            actions = np.stack([source.spaces.random_actions(each, num_envs) for each in for_actions])
             yield envs.step(torch.from_numpy(actions).to(device))
-
-
-def _uniform(spaces: Spaces, stream: np.random.Generator, count: int) -> np.ndarray:
-    """Uniform actions; standard normal ones along an axis that has no bounds."""
-    if spaces.bounds is None:
-        return stream.integers(spaces.actions, size=count)
-    bounds, shape = np.array(spaces.bounds), (count, spaces.actions)
-    bounded = np.isfinite(bounds).all(0)
-    low, high = np.where(bounded, bounds, 0)
-    return np.where(bounded, stream.uniform(low, high, shape), stream.standard_normal(shape)).astype(np.float32)

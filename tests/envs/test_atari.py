@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from ablation.envs.atari import AtariEnvs, atari_spaces, emulators
+from ablation.envs.atari.vector import AtariEnvs, atari_spaces, emulators
 from ablation.study.atari import Atari
 from tests.studies import CPU
 

@@ -6,10 +6,10 @@ import pytest
 import torch
 from scipy import stats
 
-from ablation.envs.classic import CLASSIC
-from ablation.envs.gym import Codec
+from ablation.envs.gym.codec import Codec
 from ablation.envs.interface import draw_seeds
 from ablation.envs.tensor import TensorEnvs
+from ablation.envs.tensor.classic import CLASSIC
 from ablation.streams import Stream, generator
 from tests.studies import CPU
 

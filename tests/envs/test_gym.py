@@ -5,7 +5,8 @@ import torch
 from gymnasium.spaces import Box, Discrete
 
 import ablation
-from ablation.envs.gym import Codec, GymEnvs
+from ablation.envs.gym.codec import Codec
+from ablation.envs.gym.stepping import GymEnvs
 from tests.plugins import Toy
 from tests.studies import CPU, write_study
 

@@ -10,11 +10,12 @@ import torch
 from gymnasium.spaces import Box, Discrete
 
 from ablation.envs import history
-from ablation.envs.atari import AtariEnvs
-from ablation.envs.classic import CLASSIC
-from ablation.envs.gym import Codec, GymEnvs
+from ablation.envs.atari.vector import AtariEnvs
+from ablation.envs.gym.codec import Codec
+from ablation.envs.gym.stepping import GymEnvs
 from ablation.envs.interface import Spaces
 from ablation.envs.tensor import TensorEnvs
+from ablation.envs.tensor.classic import CLASSIC
 from ablation.study.atari import Atari
 from tests.plugins import Toy
 from tests.studies import CPU

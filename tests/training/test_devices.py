@@ -7,8 +7,8 @@ import pytest
 import torch
 
 import ablation
-from ablation.envs.classic import CLASSIC
 from ablation.envs.interface import Step
+from ablation.envs.tensor.classic import CLASSIC
 from ablation.training.noise import Noise
 from ablation.training.rollout import Rollout, collect, policy_step
 from ablation.training.update import STATISTICS, update

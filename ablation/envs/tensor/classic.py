@@ -1,27 +1,12 @@
-"""Gymnasium's classic control tasks as functions of tensors. A state is float64 `[variables, ...]`."""
+"""Gymnasium's classic control tasks as functions of tensors."""
 
 import math
-from abc import ABC, abstractmethod
-from typing import ClassVar
 
 import torch
 from torch import Tensor
 
-from ablation.envs.interface import Spaces
-
-
-class Dynamics(ABC):
-    spaces: ClassVar[Spaces]
-    time_limit: ClassVar[int]
-    start: ClassVar[tuple[tuple[float, float], ...]]  # each variable starts uniformly in its interval
-
-    @abstractmethod
-    def advance(self, state: Tensor, actions: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """The next state, the reward, and whether that state is terminal."""
-
-    def observe(self, state: Tensor) -> Tensor:
-        """`[..., features]`"""
-        return state.movedim(0, -1)
+from ablation.envs.spaces import Spaces
+from ablation.envs.tensor.dynamics import Dynamics
 
 
 def _wrap(angle: Tensor) -> Tensor:

@@ -9,15 +9,24 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ablation.envs.classic import Dynamics
 from ablation.envs.interface import Generators, Saved, Step, to_device
+from ablation.envs.tensor.dynamics import Dynamics
 
 _BLOCK = 64  # steps' worth of start states drawn at once
 
 
 class TensorEnvs:
-    def __init__(self, dynamics: Dynamics, generators: Generators, num_envs: int, device: torch.device):
-        self._dynamics, self.time_limit = dynamics, dynamics.time_limit
+    def __init__(
+        self,
+        dynamics: Dynamics,
+        generators: Generators,
+        num_envs: int,
+        device: torch.device,
+        info: Sequence[str] = (),
+        recordable: bool = True,
+    ):
+        self._dynamics, self.time_limit, self._info = dynamics, dynamics.time_limit, info
+        self.recordable = recordable  # its steps never read a tensor's value
         self._starts = _Starts(dynamics, generators, num_envs, device)
         self._restarts: Iterator[Tensor] = self._starts
 
@@ -34,7 +43,7 @@ class TensorEnvs:
             self._restarts = self._starts
 
     def reset(self) -> Tensor:
-        self.state = next(self._starts)
+        self.state = self._dynamics.begin(next(self._starts))
         self.age = torch.zeros_like(self.state[0], dtype=torch.int64)
         return self._observe(self.state)
 
@@ -43,10 +52,13 @@ class TensorEnvs:
         age = self.age + 1
         truncated = (age >= self.time_limit) & ~terminated
         finished = terminated | truncated
-        self.state = torch.where(finished, next(self._restarts), reached)
+        draws = next(self._restarts)
+        if noise := self._dynamics.noise:
+            reached = torch.cat([reached[:-noise], draws[-noise:]])
+        self.state = torch.where(finished, self._dynamics.begin(draws), reached)
         self.age = age.masked_fill(finished, 0)
         cut_off = self._observe(reached)
-        return Step(self._observe(self.state), rewards, terminated, truncated, finished, cut_off)
+        return Step(self._observe(self.state), rewards, terminated, truncated, finished, cut_off, self._report(reached))
 
     def save(self, run: int) -> Saved:
         state, age = (x.cpu().numpy().copy() for x in (self.state[:, run], self.age[run]))
@@ -62,7 +74,14 @@ class TensorEnvs:
         pass
 
     def _observe(self, state: Tensor) -> Tensor:
-        return self._dynamics.observe(state).to(torch.float32, memory_format=torch.contiguous_format)
+        dtype = torch.uint8 if self._dynamics.spaces.pixels else torch.float32
+        return self._dynamics.observe(state).to(dtype, memory_format=torch.contiguous_format)
+
+    def _report(self, state: Tensor) -> Tensor | None:
+        if not self._info:
+            return None
+        values = self._dynamics.info(state)
+        return torch.stack([values[key].double() for key in self._info], -1)
 
 
 class _Starts(Iterator[Tensor]):

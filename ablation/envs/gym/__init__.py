@@ -1,0 +1,1 @@
+"""Any Gymnasium environment, one Python object per copy."""
