@@ -1,6 +1,9 @@
 """The `ablate` command. Each module imports its heavy dependencies only when its command runs."""
 
+import io
+import signal
 import sys
+from typing import NoReturn
 
 import typer
 
@@ -27,12 +30,25 @@ app.command("init")(init.command)
 
 
 def main(arguments: list[str] | None = None) -> None:
-    """Exit status: 0 done, 1 some runs failed, 2 bad input, 130 interrupted."""
+    """Exit status: 0 done, 1 a run, a check or the machine failed, 2 bad input, 130 interrupted."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # an arm's name need not fit the terminal's encoding
+    # Like Ctrl-C, so that every command tidies up after itself.
+    on_sigterm = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         app(arguments, prog_name="ablate")
     except InputError as error:
-        print(f"error: {error}", file=sys.stderr)
-        sys.exit(2)
+        _fail(str(error), 2)
     except OSError as error:
-        print(f"error: {error}", file=sys.stderr)
-        sys.exit(1)
+        _fail(str(error), 1)
+    except MemoryError:
+        _fail("out of memory", 1)
+    finally:
+        signal.signal(signal.SIGTERM, on_sigterm)
+
+
+def _fail(message: str, status: int) -> NoReturn:
+    from ablation.cli.terminal import printable
+
+    print(f"error: {printable(message)}", file=sys.stderr)
+    sys.exit(status)

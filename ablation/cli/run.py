@@ -1,6 +1,5 @@
 """ablate run"""
 
-import signal
 import sys
 from typing import Any
 
@@ -17,7 +16,6 @@ def command(study: options.Study, **flags: Any) -> None:
     from ablation.launch.launch import train_missing
     from ablation.store.status import run_states
 
-    on_sigterm = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         launch = options.launch_from(study, flags)
         with display() as observer:
@@ -25,8 +23,6 @@ def command(study: options.Study, **flags: Any) -> None:
     except KeyboardInterrupt:
         print("Interrupted. The same command goes on from the latest checkpoints.", file=sys.stderr)
         raise typer.Exit(130) from None
-    finally:
-        signal.signal(signal.SIGTERM, on_sigterm)
 
     status.show(run_states(launch.root))
     if launch.options.report:

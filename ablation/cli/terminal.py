@@ -1,5 +1,6 @@
 """Printing. Users' names for arms and files are text, never markup."""
 
+import re
 from collections.abc import Collection, Iterable, Sequence
 
 from rich import box
@@ -14,18 +15,23 @@ def console() -> Console:
     return result
 
 
+def printable(text: str) -> str:
+    """With control characters spelled out, so that a name in somebody's log cannot command the terminal."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda match: f"\\x{ord(match[0]):02x}", text)
+
+
 def say(message: str) -> None:
     """Print without wrapping, so that a path can be copied."""
-    console().print(message, soft_wrap=True)
+    console().print(printable(message), soft_wrap=True)
 
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[object]], right: Collection[str] = ()) -> Table:
     """A plain table whose `right` columns are aligned to the right."""
     result = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for header in headers:
-        result.add_column(header, justify="right" if header in right else "left", overflow="fold")
+        result.add_column(printable(header), justify="right" if header in right else "left", overflow="fold")
     for row in rows:
-        result.add_row(*map(str, row))
+        result.add_row(*(printable(str(cell)) for cell in row))
     return result
 
 
