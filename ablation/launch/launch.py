@@ -2,9 +2,10 @@
 
 import importlib.util
 import sys
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ from ablation.launch.planning.grid import Grid, resolve
 from ablation.launch.planning.resources import capacity, footprint
 from ablation.launch.planning.resources.devices import choose_devices, emulator_threads, require_device_name
 from ablation.launch.scheduling.dispatch import Dispatch
-from ablation.launch.scheduling.membership import join
+from ablation.launch.scheduling.membership import Membership, join
 from ablation.launch.scheduling.retries import RandomPolicy, Training, Work
 from ablation.launch.workers import local, progress, signals
 from ablation.launch.workers.dask import Cluster
@@ -99,10 +100,57 @@ def _require_our_analysis() -> None:
 
 
 def train_missing(launch: Launch, observer: progress.Observer, *, in_process: bool = False) -> None:
+    with started(launch, observer, in_process=in_process) as trainer:
+        launch = trainer.launch
+        trainer.membership.publish([(*run.group, run.seed) for run in launch.grid.runs])
+        cohorts = launch.cohorts(launch.missing())
+        observer.note(_announcement(launch, cohorts))
+        trainer.train(cohorts)
+
+
+class Trainer:
+    """A launch that has entered its folder. Its workers stay alive from one `train` to the next."""
+
+    def __init__(self, launch: Launch, membership: Membership, workers: local.Workers, observer: progress.Observer):
+        self.launch, self.membership, self._workers, self._observer = launch, membership, workers, observer
+        self._random_policies = _random_policies(launch)
+
+    def train(self, cohorts: Sequence[Cohort]) -> None:
+        """The first call also scores the random policy. After a signal it returns once the runs are saved."""
+        work: list[Work] = [*self._random_policies, *map(Training, cohorts)]
+        self._random_policies = []
+        if work:
+            with progress.watch(self._place.root, cohorts, self._observer) as tally:
+                Dispatch(work, self._workers, self._place, tally).run(self.membership.lease.release)
+
+    @cached_property
+    def _place(self) -> Workplace:
+        options, root, lease = self.launch.options, self.launch.root.absolute(), self.membership.lease
+        origin = provenance(self.launch.grid.study.path.parent)
+        interval = CHECKPOINT_EVERY if options.checkpoint_every is None else options.checkpoint_every
+        return Workplace(root, self.membership.study, lease.name, origin, interval, options.tensorboard)
+
+
+@contextmanager
+def started(launch: Launch, observer: progress.Observer, *, in_process: bool) -> Iterator[Trainer]:
     """Raises `KeyboardInterrupt` after a signal, and `OSError` if the disk is full, once the workers have stopped."""
+    options = launch.options
     try:
         with ExitStack() as stack:
-            _train_missing(launch, observer, stack, in_process)
+            cluster = None
+            if options.scheduler:
+                cluster = Cluster(options.scheduler, options.device, options.jobs, observer.note)
+                stack.enter_context(closing(cluster))
+            membership = stack.enter_context(join(launch.grid, launch.root, observer.note))
+            if cluster:
+                cluster.admit(launch.root.absolute(), membership.lease.name)
+                devices = [seat.device for seat in cluster.seats()]
+                launch = replace(launch, devices=devices, memory=cluster.memory - footprint.WORKER)
+            missing = launch.missing()  # another launch may have changed the folder while this one waited
+            membership.tidy_finished(tensorboard=options.tensorboard)
+            workers = cluster or _local_workers(launch, missing, in_process)
+            with signals.deferred(), closing(workers):
+                yield Trainer(launch, membership, workers, observer)
     except OSError as error:
         if not manifests.is_disk_full(error):
             raise
@@ -110,35 +158,11 @@ def train_missing(launch: Launch, observer: progress.Observer, *, in_process: bo
         raise OSError(error.errno, f"cannot write to {launch.root}: {error.strerror}. {advice}") from error
 
 
-def _train_missing(launch: Launch, observer: progress.Observer, stack: ExitStack, in_process: bool) -> None:
-    options = launch.options
-    cluster = Cluster(options.scheduler, options.device, options.jobs, observer.note) if options.scheduler else None
-    if cluster:
-        stack.enter_context(closing(cluster))
-    membership = stack.enter_context(join(launch.grid, launch.root, observer.note))
-    root, lease = launch.root.absolute(), membership.lease
-    if cluster:
-        cluster.admit(root, lease.name)
-        devices = [seat.device for seat in cluster.seats()]
-        launch = replace(launch, devices=devices, memory=cluster.memory - footprint.WORKER)
-    cohorts = launch.cohorts(launch.missing())
-    membership.publish(tensorboard=options.tensorboard)
-    observer.note(_announcement(launch, cohorts))
-    work: list[Work] = [*_random_policies(launch), *map(Training, cohorts)]
-    if not work:
-        return
-
-    origin = provenance(launch.grid.study.path.parent)
-    interval = CHECKPOINT_EVERY if options.checkpoint_every is None else options.checkpoint_every
-    place = Workplace(root, membership.study, lease.name, origin, interval, options.tensorboard)
-    workers = cluster or _local_workers(launch.devices, len(cohorts), in_process)
-    with signals.deferred(), progress.watch(root, cohorts, observer) as tally, closing(workers):
-        Dispatch(work, workers, place, tally).run(lease.release)
-
-
-def _local_workers(devices: Sequence[str], cohorts: int, in_process: bool) -> local.Workers:
-    threads = emulator_threads(devices[: max(cohorts, 1)], capacity.usable_cores())
-    seats = [local.Seat(str(index), device, threads) for index, device in enumerate(devices)]
+def _local_workers(launch: Launch, missing: Sequence[RunSpec], in_process: bool) -> local.Workers:
+    """No process starts before it has a job. The cores of those that will have none go to the emulators."""
+    busy = launch.devices[: max(len(launch.cohorts(missing)), 1)]
+    threads = emulator_threads(busy, capacity.usable_cores())
+    seats = [local.Seat(str(index), device, threads) for index, device in enumerate(launch.devices)]
     return local.ThisProcess(seats[0]) if in_process else local.Processes(seats)
 
 

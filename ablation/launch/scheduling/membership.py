@@ -1,14 +1,16 @@
-"""Entering a results folder. Launches of one study share it, and a launch of another waits for them to end."""
+"""Entering a results folder. Launches of one study share it, whatever their seeds. A launch of another waits."""
 
 import hashlib
 import json
 import time
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+from ablate_format.manifests import GROUP, Identity, planned
 from ablation.launch.planning import existing
 from ablation.launch.planning.grid import Grid
 from ablation.launch.workers import progress
@@ -21,13 +23,24 @@ _RETRY = 0.5  # seconds
 class Membership:
     root: Path
     manifest: manifests.Manifest
-    study: str  # the manifest's digest
+    study: str  # the digest of the manifest without its seeds
     lease: leases.Lease
 
-    def publish(self, *, tensorboard: bool) -> None:
-        """Write study.json, and do what is still owed to finished runs."""
+    def publish(self, runs: Iterable[Identity]) -> None:
+        """Write study.json, asking for `runs` beside those that launches have asked for since the folder was idle."""
+        path, seeds = self.root / "study.json", defaultdict(list)
         with lock.hold(self.root):
-            manifests.write(self.root / "study.json", self.manifest)
+            mark = progress.folder(self.root) / "published"  # it goes when the last launch does
+            earlier = planned(manifests.read(path)) if mark.exists() else []
+            for run in dict.fromkeys([*earlier, *runs]):
+                seeds[run[:4]].append(run[4])
+            groups = [each | {"seeds": seeds[tuple(each[name] for name in GROUP)]} for each in self.manifest["groups"]]
+            manifests.write(path, self.manifest | {"groups": groups})
+            manifests.replace_file(mark, b"", durable=False)
+
+    def tidy_finished(self, *, tensorboard: bool) -> None:
+        """Do what is still owed to finished runs."""
+        with lock.hold(self.root):
             for folder, run in manifests.read_runs(self.root).items():
                 if run["status"] in manifests.FINISHED:
                     checkpoints.remove_all(folder)  # left by a kill just as the run ended
@@ -38,7 +51,8 @@ class Membership:
 @contextmanager
 def join(grid: Grid, root: Path, note: Callable[[str], None]) -> Iterator[Membership]:
     manifest = existing.study_manifest(grid)
-    study = hashlib.sha256(json.dumps(manifest, sort_keys=True).encode()).hexdigest()
+    seedless = manifest | {"groups": [group | {"seeds": []} for group in manifest["groups"]]}
+    study = hashlib.sha256(json.dumps(seedless, sort_keys=True).encode()).hexdigest()
     waiting = cache(lambda: note(f"Waiting for another launch to finish with {root}"))
     while True:
         with lock.hold(root, waiting):

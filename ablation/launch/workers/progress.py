@@ -57,7 +57,7 @@ class Heartbeat:
     """A cohort's side."""
 
     def __init__(self, root: Path, runs: Sequence[RunSpec], writers: Sequence[RunWriter]):
-        self._path = _folder(root) / f"{uuid.uuid4().hex}.json"
+        self._path = folder(root) / f"{uuid.uuid4().hex}.json"
         self._writers = dict(zip(map(key_of, runs), writers, strict=True))
 
     def send(self) -> None:
@@ -127,7 +127,7 @@ class Tally:
 
     def _stamps_now(self) -> dict[Path, tuple[int, int]]:
         with suppress(OSError):
-            stats = {path: path.stat() for path in _folder(self._root).glob("*.json")}
+            stats = {path: path.stat() for path in folder(self._root).glob("*.json")}
             return {path: (stat.st_mtime_ns, stat.st_ino) for path, stat in stats.items()}
         return {}
 
@@ -162,10 +162,10 @@ def watch(root: Path, cohorts: Sequence[Cohort], observer: Observer) -> Iterator
 
 def clear(root: Path) -> None:
     """The folder itself stays, since somebody may be searching the results."""
-    for path in _folder(root).glob("*"):
+    for path in folder(root).glob("*"):
         with suppress(OSError):
             path.unlink()
 
 
-def _folder(root: Path) -> Path:
+def folder(root: Path) -> Path:
     return root / ".progress"

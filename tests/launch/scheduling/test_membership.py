@@ -17,6 +17,8 @@ from ablation.store import leases, lock
 from tests.launch.faulty import after_update, interrupt, run
 from tests.studies import files, learned, write_study
 
+pytestmark = pytest.mark.slow
+
 ARMS = {"none": {}, "rbs": {"td": "rbs"}}
 ROOT = Path("out")
 
@@ -99,6 +101,17 @@ def test_a_launch_of_another_study_waits_and_is_then_checked_again():
         with pytest.raises(ablation.InputError, match=r"train.lr: 0.0007 there, 0.1 now"):
             train_missing(second, OnNote("Waiting for another launch", finish_the_first), in_process=True)
     assert json.loads(Path("out/study.json").read_text())["groups"][0]["seeds"] == [0, 1]
+
+
+def test_launches_with_other_seeds_do_not_wait_and_the_folder_asks_for_all_of_them():
+    first = prepare(write_study(), out=ROOT, jobs=1, device="cpu")
+    second = prepare("study.toml", out=ROOT, jobs=1, device="cpu", seeds=[1, 7])
+    with membership.join(first.grid, ROOT, pytest.fail) as member:
+        member.publish([(*each.group, each.seed) for each in first.grid.runs])
+        train_missing(second, OnNote("Waiting", pytest.fail), in_process=True)
+        states = ablation.status(ROOT)
+    assert dict(zip(states["seed"], states["status"], strict=True)) == {0: "missing", 1: "done", 7: "done"}
+    assert run(seeds=[7])["seed"].tolist() == [7, 1]  # alone, a launch asks for its own seeds only
 
 
 def test_a_key_has_one_holder_at_a_time():
