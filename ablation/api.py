@@ -66,5 +66,5 @@ def plan(study: Study, **options: Any) -> pd.DataFrame:
 
 
 def status(folder: str | Path) -> pd.DataFrame:
-    """A row for each run of a results folder: done, diverged, failed, running, interrupted or missing."""
+    """A row for each run of a results folder: done, diverged, damaged, failed, running, interrupted or missing."""
     return pd.DataFrame(run_states(Path(folder)), columns=list(COLUMNS))

@@ -30,6 +30,9 @@ class StudyOptions:
     only: Mapping[str, Any] | None = _option(
         None, "KEY=VALUE", "Keep to one env, algo, arm, point or seed, as in arm=rbs. Repeatable."
     )
+    retrain_damaged: bool = _option(
+        False, None, "Train again the finished runs whose files are damaged. The damaged copies are kept.", bool
+    )
 
     def __post_init__(self) -> None:
         for name, option in self.__dataclass_fields__.items():
@@ -63,6 +66,10 @@ class Options(CostOptions):
     shard: str | None = _option(None, "I/N", "Train the Ith of N shares, for a job array.")
     scheduler: str | None = _option(None, "ADDRESS", "Train on this Dask scheduler's workers.", str)
     tensorboard: bool = _option(False, None, "Mirror the logs for TensorBoard.")
+    worker_wait: float = _option(120, "SECONDS", "How long to wait while a Dask cluster has no worker.", NonNegative)
+    stall_timeout: float = _option(
+        600, "SECONDS", "Fail a run that is stuck in one call for this long; 0 is never.", NonNegative
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
