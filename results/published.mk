@@ -25,6 +25,7 @@ figures: $(INSTALLED)
 	$(MAKE) --jobs $(shell nproc) $(PACKED:%=%report)
 
 $(PACKED:%=%report): | $(INSTALLED)
+	rm -rf $@
 	$(BIN)/ablate report $(dir $(wildcard $(@D)/*/pack.json)) --out $@ --figures $(or $(FIGURES),auto) > /dev/null
 
 # The original study's figures include four panels for each arm.

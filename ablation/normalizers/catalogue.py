@@ -11,6 +11,7 @@ from importlib import metadata
 
 from pydantic import JsonValue
 
+from ablate_format.starts import UNSTATED
 from ablation.errors import InputError, about, unknown
 from ablation.normalizers import advantage, gradient, observation, returns, reward, td
 from ablation.normalizers.protocol import Normalizer, defines
@@ -86,10 +87,11 @@ def fingerprints(chains: Mapping[str, Sequence[Use]], sources: Sources) -> dict[
 
 
 def with_new_options(site: str, use: Use) -> Use:
-    """A stored `Use`, with the defaults of any options that its built-in has gained since."""
+    """A stored `Use`, with any options that its built-in has gained since, at the values that it behaved as."""
     if use.use not in BUILT_IN.get(site, {}):
         return use
-    return Use(use=use.use, options=options_of(BUILT_IN[site][use.use]()) | use.options)
+    unstated = options_of(BUILT_IN[site][use.use]()) | UNSTATED.get((site, use.use), {})
+    return Use(use=use.use, options=unstated | use.options)
 
 
 def options_of(normalizer: Normalizer) -> dict[str, JsonValue]:

@@ -28,10 +28,11 @@ class Stage:
     def __init__(self, link: Link, members: list[int], runs: int, spec: Spec, device: torch.device):
         self.label, self.normalizer, self.members = link.label, link.normalizer, members
         self._index = None if len(members) == runs else torch.tensor(members, device=device)
-        self.state = {
-            name: torch.stack([value] * len(members)).to(device) for name, value in self.normalizer.init(spec).items()
-        }
-        self.sums = torch.zeros(len(members), effects.SUMS, dtype=torch.float64, device=device)  # since last read
+        start = self.normalizer.init(spec)
+        self.state = {name: torch.stack([value] * len(members)).to(device) for name, value in start.items()}
+        self._has_floor = defines(self.normalizer, "at_floor") and self.normalizer.at_floor(start) is not None
+        # The effects since they were last read.
+        self.sums = torch.zeros(len(members), effects.SUMS + self._has_floor, dtype=torch.float64, device=device)
 
     def take(self, x: Tensor) -> Tensor:
         # Always contiguous, since the order of a sum follows the memory layout.
@@ -75,7 +76,12 @@ class Stage:
         if defines(self.normalizer, "was_clipped"):
             masks = map_runs(self.normalizer.was_clipped, before, after).reshape(len(before), -1)
             clipped = masks.count_nonzero(1).double() / masks.shape[1]
-        sums = effects.tally(before, after, clipped, centred=getattr(self.normalizer, "site", None) != "gradient")
+        floored = None
+        if self._has_floor:
+            floored = map_runs(lambda _, state: self.normalizer.at_floor(state), before, self.state)
+        sums = effects.tally(
+            before, after, clipped, floored, centred=getattr(self.normalizer, "site", "") != "gradient"
+        )
         self.sums += sums if active is None else torch.where(self.take(active)[:, None], sums, 0)
 
 
@@ -98,8 +104,7 @@ class Chains:
                 if link is not None and links.index(link) == first:
                     members = [run for run, other in enumerate(links) if other == link]
                     self.stages.append(Stage(link, members, len(chains), spec, device))
-        rescaling = [any(defines(link.normalizer, "rescale_head") for link in chain) for chain in chains]
-        self.rescaling = torch.tensor(rescaling, device=device) if any(rescaling) else None  # `[runs]`
+        self.rescales = any(defines(stage.normalizer, "rescale_head") for stage in self.stages)
 
     def __bool__(self) -> bool:
         return bool(self.stages)

@@ -3,10 +3,12 @@
 import torch
 from torch import Tensor
 
-SUMS = 7  # columns of `tally`
+SUMS = 7  # columns of `tally`, and one more for a normalizer with a floor
 
 
-def tally(before: Tensor, after: Tensor, clipped: Tensor | None, *, centred: bool = True) -> Tensor:
+def tally(
+    before: Tensor, after: Tensor, clipped: Tensor | None, floored: Tensor | None, *, centred: bool = True
+) -> Tensor:
     """Sums to add up over calls, `[runs, SUMS]`, for `[runs, ...]` values and each run's share of clipped ones.
 
     Without `centred` the mean is taken to be 0, which saves most of the work on a gradient.
@@ -15,19 +17,21 @@ def tally(before: Tensor, after: Tensor, clipped: Tensor | None, *, centred: boo
     squares = [_squares(x) for x in (before, after, after - before)]
     spreads = [_spread(before), _spread(after)] if centred else squares[:2]
     count = torch.full_like(squares[0], before.shape[1])
-    return torch.stack([*squares, *spreads, count, count * (0 if clipped is None else clipped)], 1)
+    shares = [0 if clipped is None else clipped, *([] if floored is None else [floored])]
+    return torch.stack([*squares, *spreads, count, *(count * share for share in shares)], 1)
 
 
 def summarize(sums: Tensor, *, clips: bool) -> dict[str, Tensor]:
     """The columns of updates.csv, each `[runs]`. 0/0 is NaN."""
-    before, after, difference, spread_before, spread_after, count, clipped = sums.T
+    before, after, difference, spread_before, spread_after, count, clipped, *floored = sums.T
     columns = {
         "scale": before.sqrt() / after.sqrt(),
         "change": difference.sqrt() / before.sqrt(),
         "sigma": (spread_before / spread_after).sqrt(),
         "rms": (after / count).sqrt(),
     }
-    return columns | ({"clipped": clipped / count} if clips else {})
+    columns |= {"clipped": clipped / count} if clips else {}
+    return columns | ({"floored": floored[0] / count} if floored else {})
 
 
 def _squares(x: Tensor) -> Tensor:

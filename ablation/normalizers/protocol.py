@@ -62,6 +62,9 @@ class Normalizer(ABC):
     by_part: ClassVar[bool] = False
     """At the gradient site, True gives it one flat vector, padded with zeros, for each of "shared", "actor" and
     "critic" instead of a tensor for each parameter. That is much faster."""
+    invariant_to: ClassVar[tuple[str, ...]] = ()
+    """What it promises to hide from the learner: "reward-scale", "observation-scale" or "observation-shift".
+    `ablate check` tries each from the first update on."""
 
     def init(self, spec: Spec) -> State:
         """The state before any data. The harness moves it to the training device."""
@@ -90,6 +93,10 @@ class Normalizer(ABC):
     def was_clipped(self, x: Any, y: Any) -> Tensor:
         """For one that clips: a boolean mask, of any shape, of what was clipped when `apply` turned `x` into `y`."""
         raise NotImplementedError
+
+    def at_floor(self, state: State) -> Tensor | None:
+        """For one whose scale has a lower limit: a boolean scalar, whether the scale is at that limit."""
+        return None
 
 
 def defines(normalizer: Normalizer, method: str) -> bool:

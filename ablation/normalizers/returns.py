@@ -1,7 +1,8 @@
 """Normalizers of the critic's target. `x` is `[time, envs]`, and `invert` decodes the critic's output."""
 
+import math
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Literal
 
 import torch
 from pydantic import Field
@@ -10,6 +11,8 @@ from torch import Tensor
 from ablation.normalizers.moments import batch_moments, deviation, merge, running_moments, unit_moments
 from ablation.normalizers.protocol import Context, Normalizer, Spec, State
 from ablation.normalizers.transforms import hyperbolic, hyperbolic_inverse, saturate, symexp, symlog
+
+_LEAST_VARIANCE = 1e-8
 
 
 @dataclass(frozen=True)
@@ -53,39 +56,59 @@ class PopArt(Normalizer):
     """PopArt: standardize the targets by moving moments, and rescale the critic's head so that V is unchanged.
 
     Van Hasselt et al. 2016. `rate` is per sample, so its meaning does not change with the size of a rollout.
+
+    The moments start as the first batch's, and until then the critic's output has no units: it counts as 0, and the
+    head is left alone. With `start = "unit"` they start from mean 0 and variance 1, so that the first update shrinks
+    the head by a factor that depends on the reward's units.
     """
 
     site = "return"
+    invariant_to = ("reward-scale",)
     rate: Annotated[float, Field(gt=0, le=1)] = 3e-4
     scale_advantage: bool = True
+    start: Literal["first-batch", "unit"] = "first-batch"
 
     def init(self, spec: Spec) -> State:
-        return {"mean": torch.zeros((), dtype=torch.float64), "square": torch.ones((), dtype=torch.float64)}
+        zero = torch.zeros((), dtype=torch.float64)
+        return {"mean": zero, "square": zero + 1} | ({} if self.start == "unit" else {"weight": zero.clone()})
 
     def update(self, state: State, x: Tensor, context: Context) -> State:
         kept, x = (1 - self.rate) ** x.numel(), x.double()
-        return {
-            "mean": kept * state["mean"] + (1 - kept) * x.mean(),
-            "square": kept * state["square"] + (1 - kept) * x.square().mean(),
-        }
+        batch = {"mean": x.mean(), "square": x.square().mean()}
+        if self.start == "unit":
+            return {name: kept * state[name] + (1 - kept) * batch[name] for name in batch}
+        first = state["weight"] == 0
+        # Equal returns have no spread to take a unit from, so their size stands in. Zeros have no size either.
+        batch["square"] = batch["square"] * (1 + (first & (x.amax() == x.amin())))
+        waiting = first & (batch["square"] == 0)
+        gained = -math.expm1(x.numel() * math.log1p(-self.rate)) if self.rate < 1 else 1.0
+        weight = kept * state["weight"] + gained
+        new = {name: (kept * state["weight"] * state[name] + gained * batch[name]) / weight for name in batch}
+        return {name: torch.where(waiting, state[name], value) for name, value in (new | {"weight": weight}).items()}
 
     def apply(self, state: State, x: Tensor, context: Context) -> Tensor:
         return saturate((x.double() - state["mean"]) / _sigma(state))
 
     def invert(self, state: State, x: Tensor, context: Context) -> Tensor:
-        return saturate(x.double() * _sigma(state) + state["mean"])
+        values = saturate(x.double() * _sigma(state) + state["mean"])
+        return values if self.start == "unit" else values * (state["weight"] > 0)
 
     def rescale_head(self, old: State, new: State, weight: Tensor, bias: Tensor) -> tuple[Tensor, Tensor]:
         ratio = _sigma(old) / _sigma(new)
         shift = (old["mean"] - new["mean"]) / _sigma(new)
+        if self.start != "unit":
+            ratio, shift = torch.where(old["weight"] > 0, ratio, 1), torch.where(old["weight"] > 0, shift, 0)
         return saturate(weight.double() * ratio), saturate(bias.double() * ratio + shift)
 
     def advantage_scale(self, state: State) -> Tensor | None:
         return _sigma(state).float() if self.scale_advantage else None
 
+    def at_floor(self, state: State) -> Tensor | None:
+        return None if self.start == "unit" else state["square"] - state["mean"].square() <= _LEAST_VARIANCE
+
 
 def _sigma(state: State) -> Tensor:
-    return (state["square"] - state["mean"].square()).clamp(1e-8, 1e12).sqrt()
+    return (state["square"] - state["mean"].square()).clamp(_LEAST_VARIANCE, 1e12).sqrt()
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Normalizers of the critic's error, inside its loss. `x` is `[samples]`: target minus prediction."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 import torch
 from torch import Tensor
@@ -17,30 +18,43 @@ class ReturnBasedScaling(Normalizer):
 
     Schaul et al. 2021: sigma^2 = Var[R] + Var[gamma_t] E[G^2] over all steps so far, with gamma_t = 0 where an
     episode ends. The divisor is the largest of sigma, the latest rollout's own sigma, and `floor`.
+
+    Under a constant reward sigma is 0 until an episode has ended. Until then the root mean square of the rollout's
+    errors stands in for it, unless `start = "floor"`.
     """
 
     site = "td"
+    invariant_to = ("reward-scale",)
     floor: Positive = 0.01
     scale_advantage: bool = True
     truncation_ends: bool = True
+    start: Literal["errors", "floor"] = "errors"
 
     def init(self, spec: Spec) -> State:
         # No prior count: a made-up variance of 1 would tie the scale to the units of the reward.
-        return running_moments((3,), count=0) | {"scale": torch.ones(())}
+        state = running_moments((3,), count=0) | {"scale": torch.ones(())}
+        return state if self.start == "floor" else state | {"begun": torch.tensor(False)}
 
     def update(self, state: State, x: Tensor, context: Context) -> State:
         ends = context.ends if self.truncation_ends else context.terminated
         columns = [context.rewards, context.gamma * ~ends, context.returns]
         steps = torch.stack([column.flatten() for column in columns], -1)
         moments = merge(state, steps)
-        scale = torch.maximum(_sigma(moments), _sigma(batch_moments(steps))).clamp_min(self.floor)
-        return moments | {"scale": scale.float()}
+        scale = torch.maximum(_sigma(moments), _sigma(batch_moments(steps)))
+        if self.start == "errors":
+            # A truncation that does not count as an end adds nothing to sigma, so the rewards must have varied.
+            moments["begun"] = state["begun"] | ends.any() | (context.ends.any() & (scale > self.floor))
+            scale = torch.where(moments["begun"], scale, x.double().square().mean().sqrt())
+        return moments | {"scale": scale.clamp_min(self.floor).float()}
 
     def apply(self, state: State, x: Tensor, context: Context) -> Tensor:
         return saturate(x / state["scale"])
 
     def advantage_scale(self, state: State) -> Tensor | None:
         return state["scale"] if self.scale_advantage else None
+
+    def at_floor(self, state: State) -> Tensor | None:
+        return None if self.start == "floor" else state["scale"] <= self.floor
 
 
 def _sigma(moments: State) -> Tensor:

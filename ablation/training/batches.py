@@ -44,10 +44,12 @@ def prepare(agent: Agent, rollout: Rollout) -> tuple[Batch, Known, Tensor]:
     explained_variance = torch.where(spread > 0, 1 - _variance(advantages) / spread, 0)
 
     head = [value for name, value in agent.named_parameters.items() if name.startswith("critic.head.")]
+    before = torch.cat([x.flatten(1) for x in head], 1) if sites.returns.rescales else None
     targets = sites.returns.update_and_apply(returns, known, head)
     outputs = rollout.values
-    if sites.returns.rescaling is not None:  # those critics now give the same values in new units
-        outputs = where_run(sites.returns.rescaling, sites.returns.apply(values, known, measured=False), outputs)
+    if before is not None:  # a critic whose head was rescaled now gives the same values in new units
+        rescaled = (torch.cat([x.flatten(1) for x in head], 1) != before).any(1)
+        outputs = where_run(rescaled, sites.returns.apply(values, known, measured=False), outputs)
     if sites.td:
         sites.td.update((targets - outputs).flatten(1), known)
 

@@ -58,21 +58,25 @@ def return_running(history, center=True):
     return standardized(history[-1].x, center * mean, variance)
 
 
-def popart(history, rate=3e-4):
-    mu, nu = 0, 1
+def popart(history, rate=3e-4, start="first-batch"):
+    mu, nu = 0, float(start == "unit")
     for each in history:
         for _ in range(each.x.size):  # one step per sample, towards the batch's moments
             mu, nu = mu + rate * (each.x.mean() - mu), nu + rate * ((each.x**2).mean() - nu)
+    if start != "unit":
+        mu, nu = np.array([mu, nu]) / (1 - (1 - rate) ** sum(each.x.size for each in history))
     return (history[-1].x - mu) / np.clip(np.sqrt(nu - mu**2), 1e-4, 1e6)
 
 
-def rbs(history):
+def rbs(history, start="errors"):
     def sigma(rollouts):
         rewards = np.concatenate([each.rewards for each in rollouts])
         discounts = np.concatenate([each.gamma * ~(each.terminated | each.truncated) for each in rollouts])
         returns = np.concatenate([each.returns for each in rollouts])
         return np.sqrt(rewards.var() + discounts.var() * (returns**2).mean())
 
+    if start == "errors" and not any((each.terminated | each.truncated).any() for each in history):
+        return history[-1].x / max(np.sqrt((history[-1].x ** 2).mean()), 0.01)
     return history[-1].x / max(sigma(history), sigma(history[-1:]), 0.01)
 
 
@@ -127,10 +131,10 @@ REFERENCES = {
         {"center": False},
     ),
     ("return", "running"): (return_running, {"center": False}),
-    ("return", "popart"): (popart, {"rate": 0.05}),
+    ("return", "popart"): (popart, {"rate": 0.05, "start": "unit"}),
     ("return", "symlog"): (stateless(symlog), {}),
     ("return", "hyperbolic"): (stateless(lambda x: np.sign(x) * (np.sqrt(np.abs(x) + 1) - 1) + 0.001 * x), {}),
-    ("td", "rbs"): (rbs, {}),
+    ("td", "rbs"): (rbs, {"start": "floor"}),
     ("advantage", "batch"): (stateless(lambda x, ddof=0: standardized(x, x.mean(), x.var(ddof=ddof))), {"ddof": 1}),
     ("advantage", "minibatch"): (stateless(by_itself), {}),
     ("advantage", "running"): (return_running, {}),

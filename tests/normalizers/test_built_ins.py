@@ -130,9 +130,18 @@ def test_rbs_counts_truncation_unless_told_not_to():
 
 def test_rbs_takes_the_largest_of_history_batch_and_floor():
     quiet, loud = episode(0 * REWARDS, NEVER, NEVER, RETURNS), episode(REWARDS, NEVER, NEVER, RETURNS)
-    assert rbs_scale(quiet) == pytest.approx(0.01)
-    assert rbs_scale(quiet, loud) == pytest.approx(REWARDS.std())
-    assert rbs_scale(loud, quiet) == pytest.approx(np.std([*REWARDS, 0, 0, 0, 0]))
+    assert rbs_scale(quiet, start="floor") == pytest.approx(0.01)
+    assert rbs_scale(quiet, loud, start="floor") == pytest.approx(REWARDS.std())
+    assert rbs_scale(loud, quiet, start="floor") == pytest.approx(np.std([*REWARDS, 0, 0, 0, 0]))
+
+
+def test_rbs_divides_by_the_size_of_the_errors_until_an_episode_has_ended():
+    # In these, the errors are the rewards.
+    steady, cut = episode([3.0] * 4, NEVER, NEVER, RETURNS), episode([3.0] * 4, NEVER, LAST, RETURNS)
+    assert rbs_scale(steady) == pytest.approx(3)
+    assert rbs_scale(episode(0 * REWARDS, NEVER, NEVER, RETURNS)) == pytest.approx(0.01)
+    assert rbs_scale(cut, steady) == rbs_scale(cut, steady, start="floor") < 1
+    assert rbs_scale(cut, steady, truncation_ends=False) == pytest.approx(3)
 
 
 @pytest.mark.parametrize(
@@ -168,18 +177,34 @@ def test_without_decoding_the_critics_output_is_taken_as_it_is():
 
 @pytest.mark.parametrize(("x", "sigma"), [([5, 5], 1e-4), ([-1e9, 1e9], 1e6), ([1, 7], 3)])
 def test_poparts_sigma_is_bounded(x, sigma):
-    normalizer = returns.PopArt(rate=1)
+    normalizer = returns.PopArt(rate=1, start="unit")
     assert normalizer.advantage_scale(normalizer.update(normalizer.init(SPEC), floats(x), NOTHING)) == pytest.approx(
         sigma
     )
 
 
-def test_poparts_rate_means_the_same_at_any_batch_size():
-    normalizer = returns.PopArt(rate=0.01)
-    whole = pieces = normalizer.init(SPEC)
+@pytest.mark.parametrize("start", ["first-batch", "unit"])
+def test_poparts_rate_means_the_same_at_any_batch_size(start):
+    normalizer = returns.PopArt(rate=0.01, start=start)
+    whole = pieces = normalizer.update(normalizer.init(SPEC), floats([1, 9]), NOTHING)
     for _ in range(10):
         pieces = normalizer.update(pieces, torch.full((4,), 3.0), NOTHING)
     torch.testing.assert_close(normalizer.update(whole, torch.full((40,), 3.0), NOTHING), pieces)
+
+
+@pytest.mark.parametrize(
+    ("batches", "mean", "sigma"),
+    [([[100, 700]], 400, 300), ([[-5, -5]], -5, 5), ([[0, 0], [0, 0], [0, 0.02]], 0.01, 0.01)],
+    ids=["spread", "equal", "sparse"],
+)
+def test_popart_starts_from_the_first_returns_and_leaves_the_head_alone(batches, mean, sigma):
+    normalizer, head = returns.PopArt(), (floats([[0.3, -2]]), floats([0.5]))
+    state = normalizer.init(SPEC)
+    for batch in batches:
+        assert normalizer.invert(state, floats([0.7]), NOTHING) == 0
+        old, state = state, normalizer.update(state, floats(batch), NOTHING)
+        assert all(map(torch.equal, normalizer.rescale_head(old, state, *head), head))
+    assert normalizer.invert(state, floats([0, 1]), NOTHING).tolist() == pytest.approx([mean, mean + sigma])
 
 
 def test_observation_batch_can_leave_the_acting_policy_raw_observations():

@@ -53,14 +53,28 @@ def test_reward_scale_multiplies_what_the_normalizers_see_and_not_the_score():
 def test_popart_leaves_the_values_unchanged_across_a_statistics_update():
     agent, rollout, _ = first_rollout({"a": {"return": {"use": "popart", "rate": 0.01}}}, reward_scale=50, value_clip=1)
     observations = rollout.observations.flatten(1, 2)
+    torch.testing.assert_close(prepare(agent, rollout)[0].values, rollout.values.flatten(1))  # the head is left alone
     for _ in range(3):
         outputs = agent.network.values(agent.weights, observations).detach()
         before = agent.sites.returns.invert(outputs, {})
-        batch, _, _ = prepare(agent, rollout._replace(values=outputs.view(rollout.values.shape)))
+        batch, known, _ = prepare(agent, rollout._replace(values=outputs.view(rollout.values.shape)))
         rescaled = agent.network.values(agent.weights, observations).detach()
         assert (rescaled - outputs).abs().max() > 0.01
-        torch.testing.assert_close(agent.sites.returns.invert(rescaled, {}), before, rtol=0, atol=1e-3)
+        # The head's sum rounds 65 times, each by half an epsilon of a partial sum that holds the new mean.
+        reach = 65 / 2 * torch.finfo().eps * known["returns"].abs().mean().item()
+        torch.testing.assert_close(agent.sites.returns.invert(rescaled, {}), before, rtol=0, atol=reach)
         torch.testing.assert_close(batch.values, rescaled)  # what `value_clip` holds the critic near
+
+
+@pytest.mark.parametrize("env", ["CartPole-v1", "Pendulum-v1"])
+def test_popart_trains_to_the_same_weights_whatever_the_units_of_the_reward(env):
+    # Powers of two change no rounding.
+    arms = {f"x{scale}": {"return": "popart", "train": {"reward_scale": scale}} for scale in (2.0**-6, 1, 2.0**13)}
+    agent, _, source = make_agent(envs=[env], seeds=1, train={"shared": True}, arms=arms)
+    start = agent.parameters[0].clone()
+    list(loop.train(agent, source, [0, 0, 0], 400))
+    assert not torch.equal(agent.parameters[0], start)
+    assert (agent.parameters == agent.parameters[0]).all()
 
 
 def test_value_clipping_takes_the_larger_error():
