@@ -5,6 +5,7 @@ from analysis.api import (
     audit,
     compare,
     comparisons,
+    decide,
     factorial,
     load,
     pack,
@@ -22,6 +23,7 @@ __all__ = [
     "audit",
     "compare",
     "comparisons",
+    "decide",
     "factorial",
     "load",
     "pack",
@@ -30,3 +32,7 @@ __all__ = [
     "sensitivity",
     "summary",
 ]
+
+
+def __dir__() -> list[str]:
+    return __all__

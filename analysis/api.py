@@ -13,15 +13,17 @@ import pandas as pd
 from analysis.auditing import findings
 from analysis.data.scores import per_run
 from analysis.errors import InputWarning
-from analysis.experiment import Experiment, gather, require_runs
-from analysis.readers.options import Options, Source, as_paths
+from analysis.experiment import Experiment, Keywords, WithTerms, gather, require_runs
+from analysis.readers.options import Options, Source, as_paths, check
 from analysis.readers.packing import write_pack
 from analysis.reporting.pairs import compare_pair
+from analysis.stats import caveats
+from analysis.stats.comparisons import decided
 
 _EPISODES = ["env", "algo", "arm", "point", "seed", "status", "step", "return", "length"]
 
 
-def load(source: Source, **options: Unpack[Options]) -> pd.DataFrame:
+def load(source: Source, **options: Unpack[Keywords]) -> pd.DataFrame:
     """A row for each episode of each done or diverged run."""
     frames = [
         pd.DataFrame(run.episodes()).assign(
@@ -32,27 +34,40 @@ def load(source: Source, **options: Unpack[Options]) -> pd.DataFrame:
     return pd.concat(frames, ignore_index=True)[_EPISODES] if frames else pd.DataFrame(columns=_EPISODES)
 
 
-def run_scores(source: Source, **options: Unpack[Options]) -> pd.DataFrame:
+def run_scores(source: Source, **options: Unpack[Keywords]) -> pd.DataFrame:
     """The rows of scores.csv: each run's scores, as the statistics take them."""
     return per_run(_read(source, None, options).trained)
 
 
-def summary(source: Source, **options: Unpack[Options]) -> pd.DataFrame:
+def summary(source: Source, **options: Unpack[Keywords]) -> pd.DataFrame:
     """The rows of summary.csv: each arm's scores, with 95% intervals."""
     return _read(source, None, options).summary
 
 
-def comparisons(source: Source, *, baseline: str | None = None, **options: Unpack[Options]) -> pd.DataFrame:
+def comparisons(source: Source, *, baseline: str | None = None, **options: Unpack[Keywords]) -> pd.DataFrame:
     """The rows of comparisons.csv: each arm against the baseline."""
     return _read(source, baseline, options).comparisons
 
 
-def compare(source: Source, arm: str, baseline: str, **options: Unpack[Options]) -> pd.DataFrame:
+def compare(source: Source, arm: str, baseline: str, **options: Unpack[Keywords]) -> pd.DataFrame:
     """The same columns for one pair, with no correction for the other arms."""
     return compare_pair(_read(source, None, options), arm, baseline).comparisons
 
 
-def aggregates(source: Source, *, baseline: str | None = None, **options: Unpack[Options]) -> pd.DataFrame:
+def decide(source: Source, *, baseline: str | None = None, **options: Unpack[WithTerms]) -> pd.DataFrame:
+    """Each arm's verdict by the sequential rule, and how many more seeds an open arm needs for its next look.
+
+    These are the sequential rows of comparisons.csv, with the point that the pilots have `chosen`. The terms are
+    `margin`, `max_seeds` and `metric`, by default those that the source was trained on, or else those of `[decide]`.
+    """
+    experiment = require_runs(_read(source, baseline, {**options, "decide": True}), source)
+    assert experiment.standing
+    for note in caveats.of_terms(experiment.standing):
+        warnings.warn(note, InputWarning, stacklevel=2)
+    return decided(experiment.standing)
+
+
+def aggregates(source: Source, *, baseline: str | None = None, **options: Unpack[Keywords]) -> pd.DataFrame:
     """The rows of aggregates.csv: each arm's IQM, optimality gap and probability of improvement across environments."""
     experiment = _read(source, baseline, options)
     for note in experiment.left_out:
@@ -60,17 +75,17 @@ def aggregates(source: Source, *, baseline: str | None = None, **options: Unpack
     return experiment.aggregates
 
 
-def sensitivity(source: Source, **options: Unpack[Options]) -> pd.DataFrame:
+def sensitivity(source: Source, **options: Unpack[Keywords]) -> pd.DataFrame:
     """The rows of sensitivity.csv: how much each arm depends on the swept setting."""
     return _read(source, None, options).sensitivity
 
 
-def factorial(source: Source, **options: Unpack[Options]) -> pd.DataFrame:
+def factorial(source: Source, **options: Unpack[Keywords]) -> pd.DataFrame:
     """The rows of factorial.csv: a factorial design's main effects and two-way interactions."""
     return _read(source, None, options).factorial
 
 
-def audit(source: Source, *, baseline: str | None = None, **options: Unpack[Options]) -> pd.DataFrame:
+def audit(source: Source, *, baseline: str | None = None, **options: Unpack[Keywords]) -> pd.DataFrame:
     """The rows of audit.csv: what is wrong with the experiment."""
     return findings.frame(_read(source, baseline, options).findings)
 
@@ -81,7 +96,7 @@ def report(
     out: str | Path | None = None,
     baseline: str | None = None,
     figures: str = "auto",
-    **options: Unpack[Options],
+    **options: Unpack[Keywords],
 ) -> pd.DataFrame:
     """Write the figures, tables and index.html to `out`, by default `source`/report. Returns the summary."""
     from analysis.reporting.folder import write_report
@@ -93,12 +108,13 @@ def report(
 
 def pack(source: Source, *, out: str | Path, **options: Unpack[Options]) -> pd.DataFrame:
     """Write a small copy to `out`, from which `report` gives the same tables. Returns each run's scores."""
-    experiment = require_runs(_read(source, None, options), source)
+    check(options)
+    experiment = require_runs(_read(source, None, {**options}), source)
     return write_pack(experiment.results, experiment.trained, Path(out))
 
 
-def _read(source: Source, baseline: str | None, options: Options) -> Experiment:
+def _read(source: Source, baseline: str | None, options: Keywords) -> Experiment:
     experiment = gather(source, baseline, **options)
-    for note in experiment.results.notes:
+    for note in [*experiment.results.notes, *(run.reason for run in experiment.results.damaged)]:
         warnings.warn(note, InputWarning, stacklevel=3)
     return experiment

@@ -1,39 +1,123 @@
 """Everything that can be said about some results. Each part is computed when it is first asked for."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property
-from typing import Unpack
+from typing import Any, Unpack, cast
 
 import pandas as pd
 
+from ablate_format.decide import Decide, Terms
+from ablate_format.points import is_tuned, tuned_point
 from analysis.auditing import findings
 from analysis.data.results import Family, Results
-from analysis.data.scores import Arms, score_all
+from analysis.data.scores import Arms, Meaning, meanings, score_all
 from analysis.errors import InputError, unknown
 from analysis.readers import read
 from analysis.readers.options import Options, Source, as_paths
-from analysis.stats import aggregates, comparisons, factors, sweeps
+from analysis.stats import aggregates, caveats, comparisons, factors, sweeps
 from analysis.stats.aggregates import Pool, Scale
+from analysis.stats.deciding.standing import Standing, looks_frame, standing
+from analysis.stats.deciding.terms import terms_for
+from analysis.stats.sweeps import Sweep
+
+
+class WithTerms(Options, total=False):
+    """The reading options, and the terms of deciding. Giving a term, or `decide`, applies the sequential rule."""
+
+    margin: float | str | Mapping[str, float | str] | None
+    max_seeds: int | None
+    metric: str | None
+
+
+class Keywords(WithTerms, total=False):
+    decide: bool
 
 
 class Experiment:
-    def __init__(self, results: Results, baseline: str | None = None, scales: Mapping[str, Scale] | None = None):
+    def __init__(
+        self,
+        results: Results,
+        baseline: str | None = None,
+        scales: Mapping[str, Scale] | None = None,
+        decide: Mapping[str, object] | None = None,
+    ):
+        """`decide` has keys of `[decide]`. Results that were trained in rounds are decided without it."""
         if baseline is not None and baseline not in results.arms:
             raise unknown("baseline", baseline, results.arms)
-        self.results, self.baseline, self._given_scales = results, baseline or results.baseline, scales
+        self.results, self.baseline = results, baseline or results.baseline
+        self._given_scales, self._decide = scales, decide
+        deciding = results.runs and (decide is not None or results.terms is not None)
+        self._terms = terms_for(results, self.baseline, decide or {}) if deciding else None
+
+    @property
+    def metric(self) -> str:
+        """The one that tuning and the headline go by."""
+        return self._terms.metric if self._terms else "final"
+
+    @cached_property
+    def metrics(self) -> dict[str, Meaning]:
+        return meanings(self.results)
 
     @cached_property
     def trained(self) -> dict[Family, Arms]:
         return score_all(self.results)
 
     @cached_property
-    def sweeps(self) -> dict[Family, sweeps.Sweep]:
+    def standing(self) -> Standing | None:
+        """By the sequential rule, if it applies."""
+        if self._terms is None:
+            return None
+        random = {env: scale.zero for env, scale in (self._given_scales or {}).items()}
+        random |= {env: score.mean for env, score in self.results.random.items()}
+        tasks = dict.fromkeys(
+            family[:2] for family in [*self.trained, *(run.family for run in self.results.unfinished)]
+        )
+        return standing(self.results, self.trained, self._terms, random, tasks)
+
+    @property
+    def terms(self) -> Terms | None:
+        return self.standing.terms if self.standing else None
+
+    @property
+    def looks(self) -> pd.DataFrame:
+        """A row for each look of each arm; none without deciding."""
+        return looks_frame(self.standing)
+
+    @cached_property
+    def sweeps(self) -> dict[Family, Sweep]:
         return sweeps.sweeps(self.trained)
 
     @cached_property
     def families(self) -> dict[Family, Arms]:
-        """Those that were trained, and then each sweep at its best."""
-        return self.trained | {family: arms for family, sweep in self.sweeps.items() if (arms := sweeps.tuned(sweep))}
+        """Those that were trained, and then each sweep at its best: on fresh seeds, or else cross-validated."""
+        fresh = self.standing.tuned if self.standing else {}
+        tuned = {
+            family: fresh.get(family) or sweeps.tuned(sweep, self.metric, self.metric in self._lower)
+            for family, sweep in self._tunings.items()
+        }
+        return self.trained | {family: arms for family, arms in tuned.items() if arms} | dict(fresh)
+
+    @cached_property
+    def headline(self) -> list[Family]:
+        """The families that answer the question: each tuned one, and each that no tuned one chooses from."""
+        return [
+            family
+            for family in self.families
+            if is_tuned(family.point) or family._replace(point=tuned_point(family.point)) not in self.families
+        ]
+
+    def points(self, family: Family) -> dict[str, list[str]]:
+        """By arm of a tuned family: the points that it could choose from."""
+        return {arm: list(points) for arm, points in self._tunings.get(family, {}).items()}
+
+    def chosen(self, family: Family, arm: str) -> list[str]:
+        """The points behind an arm's scores: two, if the halves of the seeds chose differently."""
+        return sweeps.chosen(self.families.get(family, {}).get(arm, ()))
+
+    def widening(self, family: Family) -> float:
+        """The factor on the standard errors of a family's means."""
+        return comparisons.widening(self.families.get(family, {}))
 
     @cached_property
     def summary(self) -> pd.DataFrame:
@@ -41,7 +125,27 @@ class Experiment:
 
     @cached_property
     def comparisons(self) -> pd.DataFrame:
-        return comparisons.comparisons(self.families, self.baseline)
+        return comparisons.comparisons(self.families, self.baseline, self._lower, self.standing)
+
+    def pair(self, arm: str, baseline: str) -> tuple[dict[Family, Arms], pd.DataFrame]:
+        """The families that have both arms, and their comparisons, which are not corrected for the other arms.
+
+        The other arms are scored too, so that a diverged run counts as it does in the report. A sequential row is the
+        report's: its seeds were added under that correction.
+        """
+        whole = (
+            self if baseline == self.baseline else Experiment(self.results, baseline, self._given_scales, self._decide)
+        )
+        families = {
+            family: {name: arms[name] for name in (arm, baseline)}
+            for family, arms in whole.families.items()
+            if arm in arms and baseline in arms
+        }
+        own = whole.standing and replace(
+            whole.standing,
+            decisions=[each for each in whole.standing.decisions if each.arm == arm and each.family in families],
+        )
+        return families, comparisons.comparisons(families, baseline, self._lower, own)
 
     @cached_property
     def sensitivity(self) -> pd.DataFrame:
@@ -49,7 +153,7 @@ class Experiment:
 
     @cached_property
     def factorial(self) -> pd.DataFrame:
-        return factors.effects(self.results.factors, self.families)
+        return factors.effects(self.results.factors, self.families, self._lower)
 
     @property
     def scales(self) -> dict[str, Scale]:
@@ -75,12 +179,27 @@ class Experiment:
     def notes(self) -> list[str]:
         """What a reader should know that is no fault of the experiment."""
         remarks = findings.remarks(self.trained, self.baseline)
-        return [*self.results.notes, *remarks, *self.left_out]
+        return [*self.results.notes, *remarks, *self.caveats, *self.left_out]
+
+    @cached_property
+    def caveats(self) -> list[str]:
+        """What the verdicts and the means rest on, where that is not plain."""
+        headline = {family: self.families[family] for family in self.headline}
+        deciding = [*caveats.of_terms(self.standing), *caveats.of_stopping(headline)] if self.standing else []
+        return [*deciding, *caveats.of_thresholds(self.results, self.trained)]
 
     @property
     def left_out(self) -> list[str]:
         """The environments that the aggregates lack, and why."""
         return self._scaled[1] + self._pooled[1]
+
+    @property
+    def _lower(self) -> list[str]:
+        return [name for name, meaning in self.metrics.items() if meaning.lower]
+
+    @cached_property
+    def _tunings(self) -> dict[Family, Sweep]:
+        return sweeps.tunings(self.sweeps)
 
     @cached_property
     def _scaled(self) -> tuple[dict[str, Scale], list[str]]:
@@ -91,9 +210,15 @@ class Experiment:
         return aggregates.pools(self.families, self.scales)
 
 
-def gather(source: Source, baseline: str | None = None, **options: Unpack[Options]) -> Experiment:
-    results, anchors = read(source, options)
-    return Experiment(results, baseline, None if anchors is None else {env: Scale(*at) for env, at in anchors.items()})
+def gather(source: Source, baseline: str | None = None, **options: Unpack[Keywords]) -> Experiment:
+    reading: dict[str, Any] = dict(options)
+    for name in reading.keys() - Keywords.__annotations__.keys():
+        raise TypeError(str(unknown("option", name, Keywords.__annotations__)))
+    terms = {key: value for key in Decide.model_fields if (value := reading.pop(key, None)) is not None}
+    deciding = reading.pop("decide", False) or terms
+    results, anchors = read(source, cast(Options, reading))
+    scales = None if anchors is None else {env: Scale(*at) for env, at in anchors.items()}
+    return Experiment(results, baseline, scales, terms if deciding else None)
 
 
 def require_runs(experiment: Experiment, source: Source) -> Experiment:

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from analysis.data.results import TUNED, Family, Results
+from ablate_format.points import is_tuned
+from analysis.data.results import Family, Results
 from analysis.data.scores import Arms, by_seed, values
 from analysis.stats import bootstrap, comparisons
 
@@ -34,6 +35,7 @@ class Pool:
     envs: list[str]
     finals: dict[str, list[np.ndarray]]  # by arm, for each environment `[runs]`
     curves: dict[str, list[np.ndarray]]  # by arm, for each environment `[runs, BINS]`
+    widening: float = 1  # the factor on standard errors
 
     @property
     def title(self) -> str:
@@ -54,7 +56,7 @@ def scales(
     best: dict[str, float] = {}
     for family, arms in families.items():
         means = [float(scores.mean()) for runs in arms.values() if (scores := values(runs)).size]
-        if means and family.point != TUNED:
+        if means and not is_tuned(family.point):
             best[family.env] = max(best.get(family.env, -np.inf), *means)
     found, left_out = {}, dict[str, list[str]]()
     for env in best if len(best) > 1 else ():
@@ -97,7 +99,7 @@ def pools(families: Mapping[Family, Arms], scaled: Mapping[str, Scale]) -> tuple
             ]
             for arm in names
         }
-        found.append(Pool(family, envs, finals, curves))
+        found.append(Pool(family, envs, finals, curves, max(comparisons.widening(by_env[env]) for env in envs)))
     return found, notes
 
 
@@ -105,7 +107,7 @@ def aggregates(found: list[Pool], baseline: str) -> pd.DataFrame:
     """The rows of aggregates.csv."""
     rows = []
     for pool in found:
-        widening = comparisons.widening(pool.family.point)
+        widening = pool.widening
         for arm, scores in pool.finals.items():
             estimates = {
                 "iqm": bootstrap.iqm(scores, widening),
@@ -126,7 +128,7 @@ def profiles(found: list[Pool]) -> pd.DataFrame:
     for pool in found:
         thresholds = pool.thresholds
         for arm, scores in pool.finals.items():
-            shares = bootstrap.profile(scores, thresholds, comparisons.widening(pool.family.point))
+            shares = bootstrap.profile(scores, thresholds, pool.widening)
             key = pool.family.algo, arm, pool.family.point
             rows += [(*key, threshold, *share) for threshold, share in zip(thresholds, shares, strict=True)]
     return pd.DataFrame(rows, columns=["algo", "arm", "point", "threshold", "share", "low", "high"])

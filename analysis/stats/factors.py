@@ -1,7 +1,7 @@
 """A factorial design's main effects and two-way interactions."""
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -37,10 +37,11 @@ def margin(scores: np.ndarray, axes: Sequence[int]) -> np.ndarray:
     return np.asarray(scores.mean(tuple(axis for axis in range(scores.ndim - 1) if axis not in axes)))
 
 
-def effects(design: Design, families: Mapping[Family, Arms]) -> pd.DataFrame:
+def effects(design: Design, families: Mapping[Family, Arms], lower: Collection[str] = ()) -> pd.DataFrame:
     """The rows of factorial.csv. Each seed gives one value of each effect, and those get a paired t test.
 
     A main effect is on minus off. An interaction is one factor's effect with the other on, minus that with it off.
+    `lower` has the metrics in which less is better.
     """
     factors, rows = names(design), []
     terms = [axes for size in (1, 2) for axes in itertools.combinations(range(len(factors)), size)]
@@ -50,8 +51,8 @@ def effects(design: Design, families: Mapping[Family, Arms]) -> pd.DataFrame:
                 continue
             contrasts = [margin(scores, axes) for axes in terms]
             contrasts = [each if each.ndim == 2 else each[1] - each[0] for each in contrasts]
-            tests = [inference.paired_difference(on, off, comparisons.widening(family.point)) for off, on in contrasts]
-            for axes, test, outcome in zip(terms, tests, comparisons.decide(tests), strict=True):
+            tests = [inference.paired_difference(on, off, comparisons.widening(arms)) for off, on in contrasts]
+            for axes, test, outcome in zip(terms, tests, comparisons.verdicts(tests, metric in lower), strict=True):
                 first, second, *_ = *(factors[axis] for axis in axes), ""
                 rows.append((*family, metric, first, second, scores.shape[-1], *test[:4], *outcome))
     return pd.DataFrame(rows, columns=_COLUMNS).astype({"seeds_needed": "Int64"})
