@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec
 
@@ -11,7 +11,7 @@ import pandas as pd
 from ablation.launch.options import Options, StudyOptions
 from ablation.store.status import COLUMNS, run_states
 
-Study = str | Path
+Study = str | Path | Mapping[str, Any]
 Keywords = ParamSpec("Keywords")
 
 

@@ -98,7 +98,7 @@ def _sources(env: str, settings: Settings, study: str | Path | None) -> Sources:
             raise InputError(f"it was trained with the code {name}; give --study, with a study file that names it")
     present = fingerprints(settings.normalizers, sources) | ({env: sources.fingerprint(env)} if names_file(env) else {})
     for name, digest in present.items():
-        if settings.sources.get(name, digest) != digest:
+        if not sources.agree(settings.sources.get(name, digest), digest):
             raise InputError(f"the source of {name} has changed since it was trained; restore it")
     return sources
 

@@ -25,7 +25,7 @@ from ablation.launch.workers.dask import Cluster
 from ablation.launch.workers.job import Workplace
 from ablation.launch.workers.provenance import provenance
 from ablation.store import lock, manifests
-from ablation.study.schema import load_study
+from ablation.study.schema import StudyLike, load_study
 from ablation.study.specs import RunSpec, select
 
 CHECKPOINT_EVERY = 120  # seconds
@@ -58,7 +58,7 @@ class Launch:
                 write(self.root)
 
 
-def prepare(study: str | Path, **keywords: Any) -> Launch:
+def prepare(study: StudyLike, **keywords: Any) -> Launch:
     """Check everything that can be checked. Nothing is written. The keywords are the fields of `Options`."""
     options = Options(**keywords)
     parsed = load_study(study, options.changes())
@@ -67,6 +67,8 @@ def prepare(study: str | Path, **keywords: Any) -> Launch:
         _require_our_analysis()
 
     grid = resolve(parsed)
+    if options.jobs != 1 or options.scheduler:
+        parsed.sources.require_portable()
     chosen = select(grid.runs, options.only or {})
     if not chosen:
         raise InputError("--only: no run matches")
@@ -80,7 +82,7 @@ def prepare(study: str | Path, **keywords: Any) -> Launch:
         options=options,
         selected=chosen[options.share()],
         whole=None if options.shard is None else chosen,
-        root=Path("results", parsed.path.stem) if options.out is None else Path(options.out),
+        root=Path("results", parsed.name) if options.out is None else Path(options.out),
         devices=devices,
         memory=memory // len(devices) - footprint.WORKER,
     )
@@ -126,7 +128,7 @@ class Trainer:
     @cached_property
     def _place(self) -> Workplace:
         options, root, lease = self.launch.options, self.launch.root.absolute(), self.membership.lease
-        origin = provenance(self.launch.grid.study.path.parent)
+        origin = provenance(self.launch.grid.study.folder)
         interval = CHECKPOINT_EVERY if options.checkpoint_every is None else options.checkpoint_every
         return Workplace(root, self.membership.study, lease.name, origin, interval, options.tensorboard)
 

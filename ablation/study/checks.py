@@ -10,6 +10,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter,
 from ablation.errors import InputError, about, unknown
 
 Table = dict[str, Any]
+KeyPath = tuple[str, ...]
 Model = TypeVar("Model", bound=BaseModel)
 
 
@@ -19,19 +20,24 @@ class Frozen(BaseModel):
 
 def _whole(value: object) -> object:
     """TOML reads 1e6 as a float, and people mean an integer."""
-    return int(value) if isinstance(value, float) and value.is_integer() else value
+    return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 1e40 else value
 
+
+_FLOAT32 = 3.4e38  # training has no larger number
 
 Count = Annotated[int, Field(ge=1), BeforeValidator(_whole)]
+Steps = Annotated[int, Field(ge=1, le=10**12), BeforeValidator(_whole)]
 Natural = Annotated[int, Field(ge=0), BeforeValidator(_whole)]
-Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
-NonNegative = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False), Field(le=_FLOAT32)]
+NonNegative = Annotated[float, Field(ge=0, allow_inf_nan=False), Field(le=_FLOAT32)]
 Fraction = Annotated[float, Field(ge=0, le=1, allow_inf_nan=False)]
-Limit = Annotated[Positive, Field(le=3.4e38)]  # `clamp` takes nothing beyond float32
+Limit = Positive
 Percent = Annotated[float, Field(ge=0, le=100, allow_inf_nan=False)]
 Window = Annotated[int, Field(ge=1, le=1_000_000), BeforeValidator(_whole)]  # each run holds this many values
 OFF = BeforeValidator(lambda value: None if value is False else value)  # TOML has no null
 
+_TABLE = TypeAdapter(Table)  # building one takes far longer than using it
+_LONGEST_SHOWN = 200
 _TOML_WORDS = {
     "Input should be": "must be",
     "a valid integer": "a whole number",
@@ -56,7 +62,7 @@ def checked(kind: Any, value: object, key: str, *, as_json: bool = False) -> Any
 
     With `as_json` it is read as a manifest would hold it, so that a list may stand for a tuple.
     """
-    adapter = TypeAdapter(kind)
+    adapter = _TABLE if kind is Table else TypeAdapter(kind)
     try:
         if as_json:
             return adapter.validate_json(shown(value), strict=True)
@@ -64,10 +70,14 @@ def checked(kind: Any, value: object, key: str, *, as_json: bool = False) -> Any
     except ValidationError as error:
         first = error.errors()[0]
     path = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in first["loc"])
-    message = first["msg"]
+    message, given = first["msg"], shown(first["input"])
+    if first["type"] == "too_long":
+        message = f"must have at most {first['ctx']['max_length']:,} entries"
+    elif first["type"] == "less_than_equal" and isinstance(first["ctx"]["le"], float):
+        message = f"must be less than or equal to {first['ctx']['le']:g}"
     for theirs, ours in _TOML_WORDS.items():
         message = message.replace(theirs, ours)
-    raise InputError(f"{key}{path}: {message}, not {shown(first['input'])}")
+    raise InputError(f"{key}{path}: {message}, not {given if len(given) < _LONGEST_SHOWN else given[:60] + '...'}")
 
 
 def checked_list(kind: Any, value: object, key: str) -> list[Any]:

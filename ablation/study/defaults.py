@@ -4,6 +4,7 @@ from ablation.errors import InputError
 from ablation.study.checks import Table
 from ablation.study.settings import Train
 
+_MOST_OPTIMIZER_STEPS = 100_000
 _ONE_STEP: Table = {"epochs": 1, "minibatches": 1}
 _A2C: Table = _ONE_STEP | {"rollout": 5}
 _REINFORCE: Table = _ONE_STEP | {"episodes_per_update": 4, "target": "monte-carlo"}
@@ -65,6 +66,11 @@ def _require_consistent(algo: str, train: Train) -> None:
         )
     if not train.batch:
         raise InputError("train.rollout must be a whole number, unless episodes_per_update is set")
+    if (steps := train.epochs * train.minibatches) > _MOST_OPTIMIZER_STEPS:
+        raise InputError(
+            f"train.epochs x train.minibatches is {steps:,} optimizer steps an update, "
+            f"and the limit is {_MOST_OPTIMIZER_STEPS:,}"
+        )
     if train.target == "monte-carlo" and train.rollout:
         raise InputError(
             "train.target: monte-carlo needs whole episodes; set episodes_per_update, "

@@ -1,14 +1,13 @@
-"""Finding a study file, reading its TOML, and applying `--set` to it."""
+"""Finding a study file, and applying `--set` to it."""
 
-import codecs
+import os
 import re
 import tomllib
 from pathlib import Path
 
+from ablate_format.document import loads
 from ablation.errors import InputError, unknown
 from ablation.study.checks import Table, dotted
-
-_MOST_BYTES = 1 << 20
 
 
 def bundled() -> dict[str, Path]:
@@ -22,7 +21,7 @@ def bundled() -> dict[str, Path]:
 def locate(study: str | Path) -> Path:
     """The file that a path or a bundled name stands for."""
     path = Path(study)
-    if path.is_file():
+    if os.path.isfile(path):  # noqa: PTH113, since `Path.is_file` raises if the name is too long
         return path
     if str(study) in bundled():
         return bundled()[str(study)]
@@ -30,27 +29,10 @@ def locate(study: str | Path) -> Path:
     raise unknown("study file or bundled study", str(study), [*bundled(), *beside])
 
 
-def read(path: Path) -> Table:
-    try:
-        if path.stat().st_size > _MOST_BYTES:
-            raise InputError("over 1 MiB, which is too large for a study file")
-        data = path.read_bytes()
-        # Windows editors and shells write a byte-order mark, and sometimes UTF-16.
-        wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        return tomllib.loads(data.decode("utf-16" if wide else "utf-8-sig"))
-    except OSError as error:
-        raise InputError(f"cannot be read: {error.strerror}") from None
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise InputError(f"line {line} is not UTF-8 text; save the file as UTF-8") from None
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(f"not valid TOML: {error}") from None
-
-
 def parse_value(text: str) -> object:
     """A value typed on the command line: TOML if it is, else a bare string."""
     try:
-        return tomllib.loads(f"value = {text}")["value"]
+        return loads(f"value = {text}")["value"]
     except tomllib.TOMLDecodeError:
         return text.strip()
 
@@ -66,14 +48,14 @@ def split_assignment(text: str) -> tuple[str, str]:
 def key_path(key: str) -> tuple[str, ...]:
     """The parts of a dotted TOML key."""
     try:
-        node = tomllib.loads(f"{key} = 0")
+        node = loads(f"{key} = 0")
     except tomllib.TOMLDecodeError:
         node = {}
     parts = []
-    while isinstance(node, dict) and node:
+    while isinstance(node, dict) and len(node) == 1:
         [(part, node)] = node.items()
         parts.append(part)
-    if not parts:
+    if not parts or isinstance(node, dict):
         raise InputError(f"""{key!r} is not a key such as train.lr or train."ALE/Pong-v5".lr""")
     return tuple(parts)
 

@@ -1,18 +1,28 @@
 """The structure of a study file."""
 
+import copy
 import math
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from ablation.errors import InputError, about
+from ablate_format.decide import PILOTS, Decide, parse_decide
+from ablate_format.document import read, require_within_limits
+from ablate_format.metrics import Metric, parse_metrics
+from ablate_format.points import CONDITIONS
+from ablate_format.report import parse_report
+from ablation.errors import InputError, about, unknown
 from ablation.sources import Sources
 from ablation.study import document
-from ablation.study.arms import Arm, parse_arms, parse_train, require_visible
+from ablation.study.arms import Arm, parse_arms, parse_train, parse_train_values
 from ablation.study.atari import Atari
 from ablation.study.checks import (
     Count,
+    KeyPath,
     Natural,
+    Steps,
     Table,
     checked,
     checked_list,
@@ -20,25 +30,32 @@ from ablation.study.checks import (
     checked_table,
     dotted,
     require_known,
+    shown,
 )
+from ablation.study.environments import Environment, parse_envs
 from ablation.study.factors import parse_factors
+from ablation.study.python import as_toml
 from ablation.study.settings import ALGOS, Evaluation, Train
 
 MOST_RUNS = 1_000_000
+_MOST_GROUPS = 50_000  # each has settings of its own to resolve
+_MOST_ARMS = 1_024
+_MOST_ENVS = 1_000
 _REQUIRED = {"envs": '["CartPole-v1"]', "algos": '["a2c", "ppo"]', "seeds": "10", "steps": "100_000"}
-_KEYS = (*_REQUIRED, "baseline", "train", "sweep", "arms", "factors", "design", "atari", "evaluation", "report")
+_TABLES = ("train", "sweep", "arms", "factors", "atari", "evaluation", "metrics", "decide", "report")
+_KEYS = (*_REQUIRED, "baseline", "design", *_TABLES)
 
-KeyPath = tuple[str, ...]
+StudyLike = str | Path | Mapping[str, Any]
 
 
 @dataclass(frozen=True)
 class Study:
-    """A study file whose keys and types are right. Its environments and normalizers are not looked up yet."""
+    """A study whose keys and types are right. Its environments and normalizers are not looked up yet."""
 
-    path: Path
+    path: Path | None  # None for a dict
     sources: Sources
     label: str  # the file and its overrides, for messages
-    envs: list[str]
+    envs: dict[str, Environment]  # by name
     algos: list[str]
     seeds: Sequence[int]
     steps: dict[str, int]  # by environment
@@ -50,58 +67,97 @@ class Study:
     factors: dict[str, list[str]]  # for each arm that the design generated, the factors that are on
     atari: Atari
     evaluation: Evaluation
+    metrics: dict[str, Metric]
+    decide: Decide | None
     report: Table
+    written: Table  # `[report]` and `[metrics]` before any override, against which a report finds later edits
     overridden: frozenset[KeyPath]
 
+    @property
+    def name(self) -> str:
+        return self.path.stem if self.path else "study"
 
-def load_study(study: str | Path, overrides: Mapping[str, object] | None = None) -> Study:
-    """Read a study file or bundled study. `overrides` maps dotted keys to the values that replace the file's."""
-    path = document.locate(study)
+    @property
+    def folder(self) -> Path:
+        """What its paths are relative to."""
+        return self.sources.folder
+
+    @property
+    def info(self) -> tuple[str, ...]:
+        """The keys of the environments' `info` that its runs record."""
+        return tuple(dict.fromkeys(metric.info for metric in self.metrics.values() if metric.info))
+
+
+def load_study(study: StudyLike, overrides: Mapping[str, object] | None = None, *, decide: bool = False) -> Study:
+    """Read a study file, a bundled study or a dict.
+
+    `overrides` maps dotted keys to the values that replace the study's. `decide` adds a `[decide]` if there is none.
+    """
+    if not isinstance(study, str | os.PathLike | Mapping):
+        raise InputError(f"a study is a file's path, a bundled study's name or a dict, not a {type(study).__name__}")
+    path = None if isinstance(study, Mapping) else document.locate(study).absolute()
+    name, sources = str(study) if path else "the study", Sources(path.parent if path else Path.cwd())
     changes = {document.key_path(key): value for key, value in (overrides or {}).items()}
-    with about(str(study)):
-        table = document.read(path)
-    label = f"{study} (with {', '.join(overrides)} overridden)" if overrides else str(study)
+    with about(name):
+        table = read(path) if path else as_toml(study, sources)
+        require_within_limits(table)
+    written = {key: copy.deepcopy(table.get(key, {})) for key in ("report", "metrics")}
+    if decide and table.get("decide", False) is False:
+        table["decide"] = {}
+    label = f"{name} (with {', '.join(overrides)} overridden)" if overrides else name
     with about(label):
         for key, value in changes.items():
-            document.assign(table, key, value)
-        return _parse(table, path.absolute(), label, frozenset(changes))
+            document.assign(table, key, as_toml(value, sources, key))
+        require_within_limits(table)
+        return _parse(table, path, sources, label, written, frozenset(changes))
 
 
-def _parse(table: Table, path: Path, label: str, overridden: frozenset[KeyPath]) -> Study:
-    for key in table:
-        if key in Train.model_fields:
-            raise InputError(f"{key} belongs in the [train] table")
-    require_known("key", table, _KEYS)
-    for key, example in _REQUIRED.items():
-        if key not in table:
-            raise InputError(f"{key} is missing; above the first [table], add for example {key} = {example}")
-
-    envs = checked_list(str, table["envs"], "envs")
+def _parse(
+    table: Table, path: Path | None, sources: Sources, label: str, written: Table, overridden: frozenset[KeyPath]
+) -> Study:
+    deciding = table.get("decide", False) is not False
+    if deciding:
+        table.setdefault("seeds", PILOTS)
+    _require_keys(table)
+    envs = _envs(table["envs"])
     algos = checked_list(str, table["algos"], "algos")
     with about("algos"):
         require_known("algorithm", algos, ALGOS)
     seeds = _seeds(table["seeds"])
     sweep = _sweep(table.get("sweep", {}))
     design = parse_factors(table.get("factors"), table.get("design"), sweep)
-    runs_per_arm = math.prod(map(len, [envs, algos, seeds, *sweep.values()]))
-    _require_modest(runs_per_arm * design.size)  # before it makes its arms
-    arms = design.arms_with(parse_arms(table.get("arms", {} if design.name else {"none": {}}), "arms", sweep, _KEYS))
+    groups_per_arm = math.prod(map(len, [envs, algos, *sweep.values()]))
+    _require_at_most(MOST_RUNS, groups_per_arm * len(seeds) * design.size, "runs")  # before it makes its arms
+    _require_at_most(_MOST_ARMS, design.size, "arms")
+    arms = design.arms_with(_listed_arms(table.get("arms", {} if design.name else {"none": {}}), sweep))
     if not arms:
         raise InputError("arms: the table is empty; `none = {}` is the arm with no normalization")
+    _require_at_most(_MOST_ARMS, len(arms), "arms")
+    groups = groups_per_arm * sum(arm.size for arm in arms.values())
+    _require_at_most(MOST_RUNS, groups * len(seeds), "runs")
+    _require_at_most(_MOST_GROUPS, groups, "combinations of environment, algorithm, arm and sweep point")
     usual = "none" if "none" in arms and not design.name else next(iter(arms))
     baseline = checked(str, table.get("baseline", usual), "baseline")
     with about("baseline"):
         require_known("arm", [baseline], arms)
-    _require_modest(runs_per_arm * len(arms))
+
+    evaluation = checked_model(Evaluation, table.get("evaluation", {}), "evaluation")
+    metrics = parse_metrics(table.get("metrics", {}), envs)
+    decide = parse_decide({} if table["decide"] is True else table["decide"], envs, metrics) if deciding else None
+    if decide:
+        conditions = math.prod(len(values) for key, values in sweep.items() if key in CONDITIONS)
+        _require_decidable(decide, len(envs) * len(algos) * conditions, len(arms), evaluation)
+    swept = [*sweep, *(key for arm in arms.values() for key in arm.slots())]
+    report = parse_report(table.get("report", {}), arms=arms, envs=envs, algos=algos, metrics=metrics, swept=swept)
 
     return Study(
         path=path,
-        sources=Sources(path.parent),
+        sources=sources,
         label=label,
         envs=envs,
         algos=algos,
         seeds=seeds,
-        steps=_steps(table["steps"], envs),
+        steps=_steps(table["steps"], list(envs)),
         baseline=baseline,
         train=_scopes(table.get("train", {}), (), [*envs, *ALGOS]),
         sweep=sweep,
@@ -109,29 +165,67 @@ def _parse(table: Table, path: Path, label: str, overridden: frozenset[KeyPath])
         design=design.name,
         factors=design.combinations(),
         atari=checked_model(Atari, table.get("atari", {}), "atari"),
-        evaluation=checked_model(Evaluation, table.get("evaluation", {}), "evaluation"),
-        report=_report(table.get("report", {}), arms),
+        evaluation=evaluation,
+        metrics=metrics,
+        decide=decide,
+        report=report.stored(),
+        written=written,
         overridden=overridden,
     )
 
 
-def _require_modest(runs: int) -> None:
-    if runs > MOST_RUNS:
-        raise InputError(f"the grid has {runs:,} runs or more, and the limit is {MOST_RUNS:,}")
+def _require_keys(table: Table) -> None:
+    for key in table:
+        if key in Train.model_fields:
+            raise InputError(f"{key} belongs in the [train] table")
+        if key in Decide.model_fields:
+            raise InputError(f"{key} belongs in the [decide] table")
+    require_known("key", table, _KEYS)
+    for key, example in _REQUIRED.items():
+        if key not in table:
+            raise InputError(f"{key} is missing; above the first [table], add for example {key} = {example}")
+
+
+def _require_at_most(limit: int, count: int, what: str) -> None:
+    if count > limit:
+        raise InputError(f"the grid has {min(count, 10**18):,} {what} or more, and the limit is {limit:,}")
+
+
+def _require_decidable(decide: Decide, families: int, arms: int, evaluation: Evaluation) -> None:
+    if arms < 2:
+        raise InputError("decide: there is no arm to compare with the baseline; add one")
+    if decide.metric == "evaluation" and not evaluation.episodes:
+        raise InputError("decide.metric: evaluation is switched off; set evaluation.episodes above 0")
+    with about("decide.max_seeds"):
+        _require_at_most(MOST_RUNS, families * arms * decide.max_seeds, "runs")
+
+
+def _envs(value: object) -> dict[str, Environment]:
+    _require_at_most(_MOST_ENVS, len(checked(list, value, "envs")), "environments")
+    envs = parse_envs(value)
+    for name in envs:
+        if name in (*ALGOS, *Train.model_fields):
+            raise InputError(f"envs: {shown(name)} already means something in [train]; give it another name")
+    return envs
+
+
+def _listed_arms(value: object, sweep: Table) -> dict[str, Arm]:
+    _require_at_most(_MOST_ARMS, len(checked(Table, value, "arms")), "arms")
+    return parse_arms(value, "arms", sweep, _KEYS)
 
 
 def _seeds(value: object) -> Sequence[int]:
     if isinstance(value, list):
         return checked_list(Natural, value, "seeds")
     count = checked(Count, value, "seeds")
-    _require_modest(count)
+    _require_at_most(MOST_RUNS, count, "runs")
     return range(count)
 
 
 def _steps(value: object, envs: list[str]) -> dict[str, int]:
     if not isinstance(value, dict):
-        return dict.fromkeys(envs, checked(Count, value, "steps"))
-    steps: dict[str, int] = checked(dict[str, Count], checked_table(value, envs, "steps"), "steps")
+        return dict.fromkeys(envs, checked(Steps, value, "steps"))
+    steps: dict[str, int] = checked(dict[str, Steps], checked_table(value, envs, "steps"), "steps")
     for env in envs:
         if env not in steps:
             raise InputError(f"steps: no budget for {env}")
@@ -150,22 +244,11 @@ def _scopes(value: object, scope: KeyPath, inner: Sequence[str]) -> dict[KeyPath
 
 
 def _sweep(value: object) -> dict[str, list[object]]:
-    sweep = {}
-    for name, values in sorted(checked_table(value, Train.model_fields, "sweep").items()):
-        key = dotted("sweep", name)
-        typed = [parse_train({name: entry}, "sweep")[name] for entry in checked(list, values, key)]
-        sweep[name] = checked_list(object, typed, key)
-    return sweep
-
-
-def _report(value: object, arms: Mapping[str, Arm]) -> Table:
-    table = checked_table(value, ("labels", "order"), "report")
-    labels = checked(dict[str, str], checked_table(table.get("labels", {}), arms, "report.labels"), "report.labels")
-    for arm, label in labels.items():
-        require_visible(label, dotted("report", "labels", arm))
-    with about("report.labels"):
-        checked_list(str, [labels.get(arm, arm) for arm in arms], "two arms would look the same")
-    order = checked_list(str, table["order"], "report.order") if "order" in table else []
-    with about("report.order"):
-        require_known("arm", order, arms)
-    return {"labels": labels, "order": order}
+    table: Table = checked(Table, value, "sweep")
+    for name, values in table.items():
+        if name not in Train.model_fields:
+            example = f'{{ use = "name", {name} = {{ sweep = [...] }} }}'
+            error = unknown("key", name, Train.model_fields)
+            raise InputError(f"sweep: {error} (a normalizer's option is swept in its arm, as in {example})")
+        _require_at_most(_MOST_GROUPS, len(checked(list, values, dotted("sweep", name))), "sweep points")
+    return {name: parse_train_values(name, table[name], "sweep", dotted("sweep", name)) for name in sorted(table)}

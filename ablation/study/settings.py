@@ -7,10 +7,17 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, JsonValue
 
 from ablation.study.atari import Atari
-from ablation.study.checks import OFF, Count, Fraction, Frozen, Natural, NonNegative, Positive, Table
+from ablation.study.checks import OFF, Count, Fraction, Frozen, Natural, NonNegative, Positive, Steps, Table
+from ablation.study.environments import Environment
 from ablation.study.networks import Activation, Network
 
 ALGOS = ("a2c", "ppo", "reinforce")
+
+# A key that is newer than stored runs is not written while it has its default, so that their hashes stay the same.
+_NEWER = Field(exclude_if=lambda value: value is None)
+_Width = Annotated[Count, Field(le=65_536)]
+_Widths = Annotated[list[_Width], Field(max_length=1_024)]
+_Many = Annotated[Count, Field(le=1_000_000)]
 
 
 class Train(Frozen):
@@ -19,11 +26,11 @@ class Train(Frozen):
     A new key's default must be how runs behaved without it: stored settings are read through this class.
     """
 
-    num_envs: Count = 4
-    rollout: Count | None = 128  # None with whole-episode updates
-    episodes_per_update: Annotated[Count | None, OFF] = None
-    epochs: Count = 4
-    minibatches: Count = 4
+    num_envs: _Many = 4
+    rollout: _Many | None = 128  # None with whole-episode updates
+    episodes_per_update: Annotated[_Many | None, OFF] = None
+    epochs: Annotated[Count, Field(le=10_000)] = 4
+    minibatches: _Many = 4
     optimizer: Literal["adam", "rmsprop", "rmsprop-tf", "sgd"] = "adam"
     optimizer_eps: Positive = 1e-5
     lr: NonNegative = 2.5e-4
@@ -43,14 +50,14 @@ class Train(Frozen):
     value_clip: Annotated[Positive | None, OFF] = None
     target_kl: Annotated[Positive | None, OFF] = None
     network: Network = "mlp"
-    activation: Activation | None = None  # None: tanh in an MLP, and ReLU with convolutions
-    hidden: list[Count] = [64, 64]
-    critic_hidden: Annotated[list[Count] | None, OFF] = None
+    activation: Annotated[Activation | None, OFF, _NEWER] = None  # None: tanh in an MLP, and ReLU with convolutions
+    hidden: _Widths = [64, 64]
+    critic_hidden: Annotated[_Widths | None, OFF] = None
     shared: bool = False
     layer_norm: bool = False
     init: Literal["orthogonal", "torch"] = "orthogonal"
     recurrent: bool = False
-    lstm_size: Annotated[Count, Field(multiple_of=4)] = 64  # so that it needs no padding
+    lstm_size: Annotated[_Width, Field(multiple_of=4)] = 64  # so that it needs no padding
     previous_action: bool = False
     action_std: Literal["learned", "fixed", "state-dependent"] = "learned"
     initial_std: Positive = 1.0
@@ -66,9 +73,9 @@ class Evaluation(Frozen):
     """The `[evaluation]` table."""
 
     episodes: Annotated[Natural, Field(le=1_000_000)] = 10
-    every: Annotated[Count | None, OFF] = None  # agent steps; there is always one at the end
+    every: Annotated[Steps | None, OFF] = None  # agent steps; there is always one at the end
     deterministic: bool = False
-    max_length: Count = 27_000  # an environment may never end an episode; this is ALE's own limit
+    max_length: Steps = 27_000  # an environment may never end an episode; this is ALE's own limit
 
 
 class Use(Frozen):
@@ -87,6 +94,7 @@ class Settings(Frozen):
 
     steps: int
     train: Train
+    env: Annotated[Environment | None, _NEWER] = None  # unless the environment's name is its id
     atari: Atari | None = None
     evaluation: Evaluation = Evaluation()
     normalizers: dict[str, list[Use]] = {}
@@ -104,9 +112,10 @@ class Settings(Frozen):
     def _flat(self) -> Table:
         return {
             "steps": self.steps,
+            **({"env": str(self.env)} if self.env else {}),
             **{f"train.{key}": value for key, value in self.train},
             **{f"atari.{key}": value for key, value in self.atari or ()},
             **{f"evaluation.{key}": value for key, value in self.evaluation},
             **{site: " -> ".join(map(str, chain)) for site, chain in self.normalizers.items()},
-            **{f"source of {name}": digest[:12] for name, digest in self.sources.items()},
+            **{f"source of {name}": digest if " " in digest else digest[:12] for name, digest in self.sources.items()},
         }

@@ -1,6 +1,5 @@
 """Users' own normalizers, through a whole launch."""
 
-import hashlib
 import importlib
 import json
 import subprocess
@@ -13,6 +12,7 @@ import pytest
 import ablation
 from ablation.launch.launch import prepare, train_missing
 from ablation.launch.workers.progress import Silent
+from ablation.sources import Sources
 from tests.studies import PLUGINS, write_study
 
 SCALING = """
@@ -93,9 +93,8 @@ def test_an_installed_normalizer_is_listed_checked_hashed_and_trained_on_workers
     study = write_study(arms={"a": {"reward": "halve"}, "b": {"reward": ["halve", f"{module}:Scale"]}})
     runs = ablation.run(study, out="out", jobs=2, report=False)
     assert scales("reward.halve.scale") == {2}
-    digest = hashlib.sha256(Path(f"{module}.py").read_bytes()).hexdigest()
     sources = json.loads(Path(runs["folder"][3], "run.json").read_text())["settings"]["sources"]
-    assert sources == {"halve": digest, f"{module}:Scale": digest}
+    assert sources == dict.fromkeys(["halve", f"{module}:Scale"], Sources(Path.cwd()).fingerprint(f"{module}.py:Scale"))
 
     Path(f"{module}.py").write_text(SCALING.format(factor="FACTOR = 40"))
     with pytest.raises(ablation.InputError, match="was edited while Python was running"):

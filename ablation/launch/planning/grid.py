@@ -1,17 +1,25 @@
 """A study with its environments and normalizers looked up: the last checks before anything is written."""
 
+import json
+import os
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache, cached_property
+from pathlib import Path
 
 from ablation.envs.lookup import AtariSource, EnvSource, find_env
 from ablation.errors import about
+from ablation.launch.planning.resources import footprint
 from ablation.networks.torso import fits
 from ablation.normalizers.catalogue import fingerprints, resolve_chain
-from ablation.sources import names_file
-from ablation.study.checks import Table, dotted
+from ablation.sources import names_code
+from ablation.study.arms import Arm
+from ablation.study.checks import Table, dotted, shown
 from ablation.study.defaults import resolve_train
 from ablation.study.schema import Study
 from ablation.study.settings import Settings, Use
 from ablation.study.specs import RunSpec, expand
+from ablation.training.agent import cohort_key
 from ablation.training.compatibility import trainable
 
 
@@ -21,36 +29,107 @@ class Grid:
     envs: dict[str, EnvSource]
     runs: list[RunSpec]
 
+    @cached_property
+    def groups(self) -> dict[tuple[str, str, str, str], RunSpec]:
+        """One run of each."""
+        return {run.group: run for run in self.runs}
+
+    def baseline_of(self, run: RunSpec) -> RunSpec:
+        """The baseline at the same point of the study's sweep: at the run's very point, or else at its own first."""
+        same = self.groups.get((run.env, run.algo, self.study.baseline, run.point))
+        return same or self._baselines[self._cell(run)]
+
+    @cached_property
+    def _baselines(self) -> dict[tuple[str, str, str], RunSpec]:
+        return {self._cell(run): run for run in reversed(self.groups.values()) if run.arm == self.study.baseline}
+
+    def _cell(self, run: RunSpec) -> tuple[str, str, str]:
+        return run.env, run.algo, shown([run.values[key] for key in self.study.sweep])
+
 
 def resolve(study: Study) -> Grid:
     with about(study.label):
         with about("envs"):
-            envs = {name: find_env(name, study.atari, study.sources) for name in study.envs}
-        chains = {arm: _chains(study, arm) for arm in study.arms}
-        env_sources = {env: {env: study.sources.fingerprint(env)} if names_file(env) else {} for env in envs}
-        arm_sources = {arm: fingerprints(chains[arm], study.sources) for arm in chains}
+            envs = {name: find_env(env, study.atari, study.sources, study.info) for name, env in study.envs.items()}
+        fingerprint = cache(study.sources.fingerprint)
+        chains = {name: [_chains(study, name, point) for point in arm.points()] for name, arm in study.arms.items()}
+        env_sources = {name: {name: fingerprint(env.id)} for name, env in study.envs.items() if names_code(env.id)}
+        arm_sources = {arm: fingerprints(chains[arm][0], study.sources) for arm in chains}
 
-        def settings(env: str, algo: str, arm: str, given: Table) -> Settings:
+        def settings(env: str, algo: str, arm: str, point: int, given: Table) -> Settings:
             source, steps = envs[env], study.steps[env]
             pixels = source.spaces.pixels and fits("small-cnn", source.spaces.observation_shape)
             train = resolve_train(algo, given, pixels=pixels, discrete=source.spaces.discrete)
+            with about("train.network"):
+                network = {train.network: fingerprint(train.network)} if ":" in train.network else {}
             resolved = Settings(
                 steps=steps,
                 train=train,
+                env=study.envs[env].stored(env),
                 atari=source.protocol if isinstance(source, AtariSource) else None,
                 evaluation=study.evaluation,
-                normalizers=chains[arm],
-                sources=env_sources[env] | arm_sources[arm],
+                normalizers=chains[arm][point],
+                sources=env_sources.get(env, {}) | arm_sources[arm] | network,
             )
             return trainable(resolved, algo, source.spaces, study.sources)
 
-        return Grid(study, envs, expand(study, settings))
+        grid = Grid(study, envs, expand(study, settings))
+        for run in {(cohort_key(run), *run.settings.normalizers): run for run in grid.groups.values()}.values():
+            with about(f"{run.env}, {run.algo}, arm {run.arm}"):
+                footprint.require_feasible(run, envs[run.env])
+        return grid
 
 
-def _chains(study: Study, arm: str) -> dict[str, list[Use]]:
+def study_manifest(grid: Grid, root: Path) -> Table:
+    """The content of study.json."""
+    study = grid.study
+    groups = [
+        {
+            **{name: value for name, value in run.identity.items() if name != "seed"},
+            "values": run.values,
+            "seeds": list(study.seeds),
+            "settings": run.settings.model_dump(),
+        }
+        for run in grid.groups.values()
+    ]
+    return {
+        "name": study.name,
+        "study_file": study.path and _relative(study.path, root),
+        "baseline": study.baseline,
+        "arms": list(study.arms),
+        "design": study.design,
+        "factors": study.factors,
+        "sweep": study.sweep,
+        "sweeps": _own_sweeps(list(grid.groups.values()), study),
+        "metrics": {name: metric.model_dump(exclude_none=True) for name, metric in study.metrics.items()},
+        "decide": study.decide and study.decide.model_dump(),
+        "report": study.report,
+        # An override may have replaced something that JSON cannot hold.
+        "written": json.loads(shown(study.written), parse_constant=str),
+        "groups": groups,
+    }
+
+
+def _relative(path: Path, root: Path) -> str:
+    """So that a project can be moved, and its results shared without the names of the user's folders."""
+    try:
+        return Path(os.path.relpath(path.resolve(), root.resolve())).as_posix()
+    except ValueError:  # on another drive
+        return path.as_posix()
+
+
+def _own_sweeps(runs: Sequence[RunSpec], study: Study) -> dict[str, dict[str, list[object]]]:
+    found: dict[str, dict[str, dict[str, object]]] = {}
+    for run in runs:
+        for key in [key for key in run.values if key not in study.sweep]:
+            found.setdefault(run.arm, {}).setdefault(key, {})[shown(run.values[key])] = run.values[key]
+    return {arm: {key: list(values.values()) for key, values in sweep.items()} for arm, sweep in found.items()}
+
+
+def _chains(study: Study, name: str, arm: Arm) -> dict[str, list[Use]]:
     chains = {}
-    for site, chain in study.arms[arm].chains.items():
-        with about(dotted(*_origin(study, arm), site)):
+    for site, chain in arm.chains.items():
+        with about(dotted(*_origin(study, name), site)):
             chains[site] = resolve_chain(site, chain, study.sources)
     return chains
 

@@ -20,7 +20,6 @@ _MEANINGS = {
 
 def overview(grid: Grid, selected: Sequence[RunSpec], untrained: Sequence[RunSpec]) -> list[dict[str, Any]]:
     """A row for each environment, algorithm, arm and sweep point."""
-    study = grid.study
     settings = {run.group: run.settings for run in grid.runs}
     missing = Counter(run.group for run in untrained)
     twins: dict[tuple[str, ...], list[str]] = {}
@@ -29,7 +28,7 @@ def overview(grid: Grid, selected: Sequence[RunSpec], untrained: Sequence[RunSpe
     rows = []
     for group, runs in Counter(run.group for run in selected).items():
         env, algo, arm, point = group
-        baseline = settings[env, algo, study.baseline, point]
+        baseline = grid.baseline_of(grid.groups[group]).settings
         rows.append(
             {
                 "env": env,

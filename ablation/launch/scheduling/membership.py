@@ -11,8 +11,7 @@ from functools import cache
 from pathlib import Path
 
 from ablate_format.manifests import GROUP, Identity, planned
-from ablation.launch.planning import existing
-from ablation.launch.planning.grid import Grid
+from ablation.launch.planning.grid import Grid, study_manifest
 from ablation.launch.workers import progress
 from ablation.store import checkpoints, leases, lock, manifests, mirror
 
@@ -50,7 +49,7 @@ class Membership:
 
 @contextmanager
 def join(grid: Grid, root: Path, note: Callable[[str], None]) -> Iterator[Membership]:
-    manifest = existing.study_manifest(grid)
+    manifest = study_manifest(grid, root)
     seedless = manifest | {"groups": [group | {"seeds": []} for group in manifest["groups"]]}
     study = hashlib.sha256(json.dumps(seedless, sort_keys=True).encode()).hexdigest()
     waiting = cache(lambda: note(f"Waiting for another launch to finish with {root}"))

@@ -6,12 +6,24 @@ The factors are fitted to measured peaks, and rounded up.
 import math
 
 from ablation.envs.lookup import EnvSource, TensorSource
+from ablation.errors import InputError
 from ablation.networks.actor_critic import ActorCritic
 from ablation.study.specs import RunSpec
 
 WORKER = 600 << 20  # bytes: Python and torch, and the freed memory that a worker keeps
 _SIMULATOR = 4 << 20  # a guess at one copy of an environment that is not a tensor
 _PARAMETER_COPIES = 14  # weights, optimizer, gradients on their way through normalizers, and a checkpoint in transit
+_RECORDS = 1 << 19  # the statistics that wait to be averaged
+_MOST_BYTES = 512 << 30
+
+
+def require_feasible(run: RunSpec, source: EnvSource) -> None:
+    """The limit is not this machine's memory, since a study may be planned on a laptop and trained elsewhere."""
+    if (size := run_bytes(run, source)) > _MOST_BYTES:
+        raise InputError(
+            f"one run would take about {size >> 30:,} GiB of memory, and the limit is {_MOST_BYTES >> 30} GiB; "
+            "lower train.hidden, train.lstm_size, train.num_envs or train.rollout"
+        )
 
 
 def run_bytes(run: RunSpec, source: EnvSource) -> int:
@@ -28,4 +40,5 @@ def run_bytes(run: RunSpec, source: EnvSource) -> int:
     learning = 4 * math.ceil(train.batch / train.minibatches) * (2 * features + 4 * activations + 10 * memory)
     normalizing = 4 * 8 * max(train.batch, 512) * features if "observation" in run.settings.normalizers else 0
     envs = 0 if isinstance(source, TensorSource) else _SIMULATOR * train.num_envs
-    return 4 * _PARAMETER_COPIES * parameters + rollout + learning + normalizing + envs
+    orders = 2 * 8 * train.epochs * train.batch if train.minibatches > 1 else 0
+    return 4 * _PARAMETER_COPIES * parameters + rollout + learning + normalizing + envs + orders + _RECORDS
