@@ -2,8 +2,9 @@
 
     python -m benchmarks.coverage                      normal scores
     python -m benchmarks.coverage --population DIR     scores shaped like those of the runs in DIR
+    python -m benchmarks.coverage --deciding           the sequential rule, on made-up scores and on published runs
 
-Simulated studies go through the same code as real ones, from the runs' digests on.
+Studies with a fixed number of seeds go through the same code as real ones, from the runs' digests on.
 """
 
 import argparse
@@ -23,6 +24,7 @@ from analysis.data.results import TUNED, Family, Random, Results, Run
 from analysis.experiment import Experiment
 from analysis.stats import aggregates, bootstrap, comparisons, inference
 from analysis.stats.aggregates import Scale
+from benchmarks import deciding
 
 SEEDS = (3, 5, 10, 20)
 FALSE_VERDICTS = "null families with a verdict"
@@ -185,9 +187,17 @@ def rates(noise: Noise, n: int, trials: int, batch: int = 200) -> dict[str, floa
 
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--trials", type=int, default=2000, help="studies of each kind and size")
-    parser.add_argument("--population", type=Path, metavar="DIR", help="results whose final returns give the shape")
+    parser.add_argument("--trials", type=int, help="studies of each kind and size: 2000, or 20000 with --deciding")
+    kind = parser.add_mutually_exclusive_group()
+    kind.add_argument("--population", type=Path, metavar="DIR", help="results whose final returns give the shape")
+    kind.add_argument("--deciding", action="store_true", help="simulate the sequential rule")
     options = parser.parse_args(arguments)
+    if options.trials is not None and options.trials < 1:
+        parser.error("--trials must be 1 or more")
+    options.trials = options.trials or (20_000 if options.deciding else 2000)
+    if options.deciding:
+        print(*deciding.table(options.trials), f"\n{time.process_time():.0f} CPU-seconds", sep="\n")
+        return
     population = normal_population()
     if options.population:
         population = analysis.run_scores(options.population)["final"].to_numpy()

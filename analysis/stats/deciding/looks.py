@@ -84,6 +84,14 @@ class FamilyLooks:
         """Each arm's runs at its point that took no part in choosing it."""
         return {arm: runs for arm, (own, _) in self._pairs.items() if (runs := _runs(own))}
 
+    @property
+    def farthest(self) -> float:
+        """How far from the best arm's mean any deciding run lies. The rule takes that to be about the reach."""
+        scores = [each.score(self.terms.metric) for runs in self.fresh.values() for each in runs if not each.diverged]
+        return (
+            0.0 if self.frozen.best is None else max((abs(score - self.frozen.best) for score in scores), default=0.0)
+        )
+
     def decisions(self) -> list[Decision]:
         looks, waiting = self._looks()
         return [self._decision(arm, looks[arm], waiting.get(arm, self._late)) for arm in looks]

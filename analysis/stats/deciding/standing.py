@@ -87,7 +87,7 @@ def standing(
         for each in families
         if is_tuned(each.family.point) and each.candidates.keys() - each.retired <= each.fresh.keys()
     }
-    notes = [*(note for each in families for note in _stand_ins(each)), *_held(decisions)]
+    notes = [*(note for each in families for note in _assumptions(each)), *_held(decisions)]
     frozen = {(each.env, each.algo, each.point): each for each in [*terms.frozen, *(one.frozen for one in families)]}
     return Standing(
         terms.model_copy(update={"frozen": list(frozen.values())}), decisions, tuned, list(dict.fromkeys(notes))
@@ -115,7 +115,7 @@ def _families(
             yield FamilyLooks(results, terms, Family(env, algo, point), seeds, ordered, retired.keys(), count, random)
 
 
-def _stand_ins(family: FamilyLooks) -> Iterator[str]:
+def _assumptions(family: FamilyLooks) -> Iterator[str]:
     frozen, terms, env = family.frozen, family.terms, family.family.env
     if frozen.best is None:
         return
@@ -124,6 +124,11 @@ def _stand_ins(family: FamilyLooks) -> Iterator[str]:
         yield f"{env} has no random score, so the intervals allow for no collapse below the first look's lowest score"
     elif not measured:
         yield f"{env} has no random score for {terms.metric}, so deciding takes the start of training for random play"
+    if frozen.reach is not None and family.farthest > 2 * frozen.reach:
+        yield (
+            f"{family.family}: a run lies {family.farthest:.4g} from the best arm's mean, and the intervals allow for "
+            f"rare runs only {frozen.reach:.4g} away, so they may be too narrow"
+        )
     if frozen.margin is not None and math.isclose(frozen.margin, 0):
         yield (
             f"{family.family}: no arm was ahead of random play at the first look, so the margin is 0 and no arm can "
