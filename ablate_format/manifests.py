@@ -109,6 +109,7 @@ class RandomManifest(_Model):
     env: str
     mean: float | None
     standard_error: float | None = None
+    warnings: dict[str, str] = {}
 
 
 class RunManifest(_Group):
@@ -123,6 +124,7 @@ class RunManifest(_Group):
     actions: Manifest = {}
     resumed: _Resumed = _Resumed()
     files: dict[str, _File] = {}
+    milestone: _Natural | None = None
     formerly: list[_Group] = []
 
 

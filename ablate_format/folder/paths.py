@@ -30,3 +30,8 @@ def group_folder(env: str, algo: str, arm: str, point: str) -> PurePosixPath:
 
 def run_folder(env: str, algo: str, arm: str, point: str, seed: int) -> PurePosixPath:
     return group_folder(env, algo, arm, point) / f"seed-{seed}"
+
+
+# No slug starts with an underscore, and runs below these lie deeper than a search of the results folder goes.
+DAMAGED = "_damaged"
+SHORTER = "_shorter"

@@ -46,10 +46,14 @@ def encode(arrays: Mapping[str, np.ndarray]) -> bytes:
     return safetensors.numpy.save({name: np.asarray(value, order="C") for name, value in arrays.items()})
 
 
-def write(folder: Path, steps: int, checkpoint: Checkpoint) -> None:
+def as_bytes(checkpoint: Checkpoint) -> bytes:
     facts = json.dumps({"format": FORMAT, **checkpoint.facts}).encode()
     arrays = {**checkpoint.arrays, "facts": np.frombuffer(facts, np.uint8)}
-    replace_file(path(folder, steps), encode(arrays | {"checksum": np.array(_checksum(arrays))}))
+    return encode(arrays | {"checksum": np.array(_checksum(arrays))})
+
+
+def write(folder: Path, steps: int, checkpoint: Checkpoint) -> None:
+    replace_file(path(folder, steps), as_bytes(checkpoint))
     for older in steps_saved(folder)[_KEPT:]:
         path(folder, older).unlink()
 

@@ -16,6 +16,8 @@ class Resumes:
         self._notes: list[str] = earlier.get("notes", [])
         self.new_notes: list[str] = []
         self.exact = True
+        self.has_new_budget = False
+        self.positions: dict[str, list[int]] = {}  # to which the logs go back
 
     def recover(self) -> checkpoints.Checkpoint | None:
         """The latest checkpoint that is sound. Later ones are removed, with a note."""
@@ -29,6 +31,7 @@ class Resumes:
                 checkpoints.path(self._folder, steps).unlink()
             else:
                 self._facts, self.exact = checkpoint.facts, checkpoint.facts["exact"]
+                self.has_new_budget, self.positions = self._is_rebudgeted(checkpoint), self._positions(checkpoint)
                 return checkpoint
         return None
 
@@ -55,10 +58,26 @@ class Resumes:
         checkpoint = checkpoints.read(self._folder, steps)
         if checkpoint.facts["steps"] != steps or not self._is_ours(checkpoint.facts["run"]):
             raise checkpoints.DamageError("it is of another run or other settings")
-        for name, position in checkpoint.facts["logs"].items():
+        if self._is_rebudgeted(checkpoint) and not fits(checkpoint, self._manifest["settings"]["steps"]):
+            raise checkpoints.DamageError("it is of another budget")
+        for name, position in self._positions(checkpoint).items():
             logs.require_reaches(self._folder / name, position)
         return checkpoint
 
+    def _is_rebudgeted(self, checkpoint: checkpoints.Checkpoint) -> bool:
+        return bool(checkpoint.facts["run"]["settings"]["steps"] != self._manifest["settings"]["steps"])
+
+    def _positions(self, checkpoint: checkpoints.Checkpoint) -> dict[str, list[int]]:
+        rewritten = "updates.csv" if self._is_rebudgeted(checkpoint) else None  # its rows follow the budget
+        return {name: position for name, position in checkpoint.facts["logs"].items() if name != rewritten}
+
     def _is_ours(self, manifest: manifests.Manifest) -> bool:
-        same_run = all(manifest[key] == self._manifest[key] for key in manifests.IDENTITY)
-        return same_run and self._same_settings(manifest["settings"], self._manifest["settings"])
+        """Whatever its budget, and whatever its arm was called."""
+        ours = self._manifest["settings"]
+        same_run = all(manifest[key] == self._manifest[key] for key in ("env", "algo", "seed"))
+        return same_run and self._same_settings(manifest["settings"] | {"steps": ours["steps"]}, ours)
+
+
+def fits(checkpoint: checkpoints.Checkpoint, budget: int) -> bool:
+    """Whether a run with this budget passes through a checkpoint that was saved under another."""
+    return bool(checkpoint.facts.get("fits_any_budget") and checkpoint.facts["steps"] < budget)

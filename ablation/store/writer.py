@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from ablate_format.folder.damage import AGENT, LOGS, seal
-from ablation.store import checkpoints, logs, manifests, mirror, resuming
+from ablation.store import checkpoints, logs, manifests, milestones, mirror, resuming
 
 _EPISODES = ("step", "return", "length")
 
@@ -45,9 +45,12 @@ class RunWriter:
         self.latest_returns: deque[float] = deque(facts.get("latest_returns", []), maxlen=10)
         self._described: dict[str, object] = facts.get("described", {})
         self._started = time.monotonic() - facts.get("seconds", 0)
+        # If so, updates.csv starts empty, and is to be written again from `saved`.
+        self.has_new_budget = self._resumes.has_new_budget
+        self._milestone: checkpoints.Checkpoint | None = None
         self._write_manifest(durable=False)
 
-        self._logs = [logs.Log(folder / name, facts.get("logs", {}).get(name, logs.START)) for name in LOGS]
+        self._logs = [logs.Log(folder / name, self._resumes.positions.get(name, logs.START)) for name in LOGS]
         self._episodes, self._evaluations, self._updates = self._logs
         # The columns are settled at step 0, whatever the study has come to ask for since.
         self._info: list[str] = facts.get("info", []) if checkpoint else list(info)
@@ -56,7 +59,8 @@ class RunWriter:
             self._episodes.add(_header([*_EPISODES, *(f"info.{key}" for key in self._info)]))
         if self._evaluations.is_empty:
             self._evaluations.add(_header(_EPISODES))
-        (folder / AGENT).unlink(missing_ok=True)  # from a kill just before the end
+        for name in (AGENT, milestones.NAME):
+            (folder / name).unlink(missing_ok=True)  # from a kill just before the end
         mirror.remove(folder)
         self._mirror = mirror.Mirror(folder, manifest["settings"]["steps"]) if tensorboard else None
 
@@ -93,21 +97,17 @@ class RunWriter:
         self._append(durable=False)
         self._write_manifest(durable=False)
 
-    def checkpoint(self, arrays: Mapping[str, np.ndarray]) -> None:
+    def checkpoint(self, arrays: Mapping[str, np.ndarray], *, fits_any_budget: bool = False) -> None:
         """Save the training state that goes with the rows so far."""
         self._append(durable=True)
-        facts = {
-            "run": self._manifest,
-            "steps": self.steps,
-            "seconds": time.monotonic() - self._started,
-            "exact": self._resumes.exact,
-            "logs": {name: log.position for name, log in zip(LOGS, self._logs, strict=True)},
-            "latest_returns": list(self.latest_returns),
-            "described": self._described,
-            "info": self._info,
-        }
-        checkpoints.write(self._folder, self.steps, checkpoints.Checkpoint(facts, arrays))
+        checkpoints.write(self._folder, self.steps, checkpoints.Checkpoint(self._facts(fits_any_budget), arrays))
         self._write_manifest(durable=False)
+
+    def milestone(self, arrays: Mapping[str, np.ndarray]) -> None:
+        """Hold a state that a longer run would pass through too, with the rows so far. The latest stays with the result."""
+        self._append(durable=False)
+        copies = {name: np.array(value) for name, value in arrays.items()}
+        self._milestone = checkpoints.Checkpoint(self._facts(fits_any_budget=True), copies)
 
     def finish(self, status: str, *, agent: Mapping[str, np.ndarray] | None = None, reason: str | None = None) -> None:
         """Make the run a result: done or diverged."""
@@ -119,10 +119,27 @@ class RunWriter:
             data = checkpoints.encode(agent)
             manifests.replace_file(self._folder / AGENT, data)
             files[AGENT] = seal(data)
+        if status == "done" and self._milestone:
+            milestones.write(self._folder, self._milestone)
+            self.describe(milestone=self._milestone.facts["steps"])
+        self._milestone = None
         self.describe(files=files)
         self.status = status
         self._write_manifest(durable=True, reason=reason)
         checkpoints.remove_all(self._folder)
+
+    def _facts(self, fits_any_budget: bool) -> dict[str, Any]:
+        return {
+            "run": self._manifest,
+            "steps": self.steps,
+            "seconds": time.monotonic() - self._started,
+            "exact": self._resumes.exact,
+            "logs": {name: log.position for name, log in zip(LOGS, self._logs, strict=True)},
+            "latest_returns": list(self.latest_returns),
+            "described": dict(self._described),
+            "info": self._info,
+            "fits_any_budget": fits_any_budget,
+        }
 
     def _append(self, *, durable: bool) -> None:
         for log in self._logs:

@@ -54,7 +54,7 @@ class Workplace:
         writer = partial(
             RunWriter, cohort=len(runs), same_settings=existing.same_settings, tensorboard=self.tensorboard
         )
-        return [writer(existing.folder_of(self.root, run), self.manifest(run) | where, info=run.info) for run in runs]
+        return [writer(existing.take_up(self.root, run), self.manifest(run) | where, info=run.info) for run in runs]
 
 
 def train_cohort(cohort: Cohort, place: Workplace, seat: Seat) -> None:
