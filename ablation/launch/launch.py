@@ -40,13 +40,17 @@ class Launch:
     root: Path
     devices: list[str]  # one per worker; with a scheduler, a stand-in until its workers are known
     memory: int  # bytes that each worker's cohort may take
+    upgrade: existing.Upgrade
+
+    def survey(self) -> existing.Survey:
+        return existing.survey(self.grid, self.root, self.upgrade, retrain_damaged=self.options.retrain_damaged)
 
     def missing(self) -> list[RunSpec]:
-        finished = existing.finished_runs(self.grid, self.root)
+        finished = self.survey().finished
         return [run for run in self.selected if (*run.group, run.seed) not in finished]
 
     def cohorts(self, runs: Sequence[RunSpec]) -> list[Cohort]:
-        starts = [existing.start_of(self.root, run) for run in runs]
+        starts = list(map(self.survey().start_of, runs))
         return form_cohorts(runs, self.grid.envs, self.devices, self.options.cohort, starts=starts, memory=self.memory)
 
     def report(self, write: Callable[[Path], object]) -> None:
@@ -66,7 +70,8 @@ def prepare(study: StudyLike, **keywords: Any) -> Launch:
     if options.report:
         _require_our_analysis()
 
-    grid = resolve(parsed)
+    root = Path("results", parsed.name) if options.out is None else Path(options.out)
+    grid, upgrade = existing.reconcile(resolve(parsed), root)
     if options.jobs != 1 or options.scheduler:
         parsed.sources.require_portable()
     chosen = select(grid.runs, options.only or {})
@@ -82,7 +87,8 @@ def prepare(study: StudyLike, **keywords: Any) -> Launch:
         options=options,
         selected=chosen[options.share()],
         whole=None if options.shard is None else chosen,
-        root=Path("results", parsed.name) if options.out is None else Path(options.out),
+        root=root,
+        upgrade=upgrade,
         devices=devices,
         memory=memory // len(devices) - footprint.WORKER,
     )
@@ -148,7 +154,12 @@ def started(launch: Launch, observer: progress.Observer, *, in_process: bool) ->
                 cluster.admit(launch.root.absolute(), membership.lease.name)
                 devices = [seat.device for seat in cluster.seats()]
                 launch = replace(launch, devices=devices, memory=cluster.memory - footprint.WORKER)
-            missing = launch.missing()  # another launch may have changed the folder while this one waited
+            with lock.hold(launch.root):
+                survey = launch.survey()  # another launch may have changed the folder while this one waited
+                survey.carry_out()
+            for note in survey.notes:
+                observer.note(note)
+            missing = launch.missing()
             membership.tidy_finished(tensorboard=options.tensorboard)
             workers = cluster or _local_workers(launch, missing, in_process)
             with signals.deferred(), closing(workers):

@@ -104,7 +104,7 @@ class RunWriter:
         self._write_manifest(durable=False)
 
     def milestone(self, arrays: Mapping[str, np.ndarray]) -> None:
-        """Hold a state that a longer run would pass through too, with the rows so far. The latest stays with the result."""
+        """Hold a state that a longer run passes through too, with the rows so far. A result keeps the last."""
         self._append(durable=False)
         copies = {name: np.array(value) for name, value in arrays.items()}
         self._milestone = checkpoints.Checkpoint(self._facts(fits_any_budget=True), copies)

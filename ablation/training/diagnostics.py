@@ -61,7 +61,10 @@ class Diagnostics:
         spans = min(SPANS, self.last // train.batch) + 1 if self._keeps_spans else 0
         self._sums = [
             _Sums("statistics", range(runs), self._open.shape[1], spans, _means),
-            *(_Sums(each.label, each.members, each.sums.shape[1], spans, partial(_effects, each)) for each in self._stages),
+            *(
+                _Sums(each.label, each.members, each.sums.shape[1], spans, partial(_effects, each))
+                for each in self._stages
+            ),
         ]
 
     def add(self, steps: int, statistics: np.ndarray) -> list[Row]:
@@ -85,7 +88,9 @@ class Diagnostics:
         if self.fits_any_budget[run]:
             saved["ends"] = np.concatenate([self._earlier_ends[run], np.array(self._ends, np.int64)])
             for sums, place in self._of(run):
-                saved[f"spans/{sums.name}"] = np.concatenate([sums.earlier[place], sums.spans[: len(self._ends), place]])
+                saved[f"spans/{sums.name}"] = np.concatenate(
+                    [sums.earlier[place], sums.spans[: len(self._ends), place]]
+                )
         return saved
 
     def restore(self, run: int, saved: Saved) -> None:

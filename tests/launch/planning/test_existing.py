@@ -61,7 +61,7 @@ def test_a_diverged_run_is_a_result_and_is_not_trained_again():
         ({"train": {"lr": 0.1}}, r"train.lr: 0.0007 there, 0.1 now"),
         ({"train": {"lr": 0.1}, "seeds": [7]}, r"train.lr: 0.0007 there, 0.1 now"),
         ({"arms": {"gc": {"gradient": {"use": "clip-norm", "max_norm": 1}}}}, r"max_norm=0.5.* there, .*max_norm=1.0"),
-        ({"steps": 800, "arms": {"new": {}}}, r"steps: 400 there, 800 now"),
+        ({"steps": 800, "arms": {"new": {"td": "rbs"}}}, r"steps: 400 there, 800 now"),
         ({"arms": {"GC": {}}}, "would share the folder"),
     ],
 )

@@ -84,7 +84,9 @@ def _describe(grid: Grid, root: Path, room: Path, runs: Sequence[Stored]) -> Non
     planned = {tuple(group[key] for key in GROUP): group for group in study["groups"]}
     for run in runs:
         if run.group in planned:
-            group = groups.setdefault(run.group, planned[run.group] | {"seeds": [], "settings": run.manifest["settings"]})
+            group = groups.setdefault(
+                run.group, planned[run.group] | {"seeds": [], "settings": run.manifest["settings"]}
+            )
             group["seeds"] = sorted({*group["seeds"], run.manifest["seed"]})
     arms = list(dict.fromkeys(group["arm"] for group in groups.values())) or [runs[0].group[2]]
     baseline = study["baseline"] if study["baseline"] in arms else arms[0]

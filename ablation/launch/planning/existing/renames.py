@@ -16,7 +16,9 @@ class Rename(NamedTuple):
     after: Group
 
 
-def assign(root: Path, stored: Sequence[Stored], wanted: Mapping[Group, Settings], vacated: Iterable[Path]) -> list[Rename]:
+def assign(
+    root: Path, stored: Sequence[Stored], wanted: Mapping[Group, Settings], vacated: Iterable[Path]
+) -> list[Rename]:
     """Give each run that has lost its place in the grid a vacant one with its settings.
 
     Changes their `group`, and returns the moves in an order in which each finds its place empty.

@@ -45,7 +45,9 @@ def holding_work(found: Mapping[Path, manifests.Manifest]) -> list[Stored]:
                 known[text] = known.get(text) or parsed(manifest["settings"])
             except ValidationError as error:
                 key = ".".join(map(str, error.errors()[0]["loc"]))
-                raise InputError(f"{folder / 'run.json'}: this version of ablate cannot use its setting {key}") from None
+                raise InputError(
+                    f"{folder / 'run.json'}: this version of ablate cannot use its setting {key}"
+                ) from None
             group = manifest["env"], manifest["algo"], manifest["arm"], manifest["point"]
             runs.append(Stored(folder, manifest, known[text], group))
     return runs

@@ -24,7 +24,7 @@ from ablation.study.specs import RunSpec
 
 @dataclass(frozen=True)
 class Survey:
-    """It describes the folder as `carry_out` will leave it. That is safe against a kill: the next survey has the rest."""
+    """The folder as `carry_out` will leave it. If a kill cuts that short, the next survey finds the rest to do."""
 
     grid: Grid
     root: Path
@@ -79,7 +79,7 @@ class Survey:
             yield f"Reusing {_runs(count)} of {before} as {after}, which has the same settings."
         for steps, count in Counter(run.settings.steps for run in self.outgrown).items():
             room = budgets.room_of(self.root, steps)
-            yield f"Keeping {_runs(count)} of {steps:,} steps in {room}. The study's runs go on from where those stopped."
+            yield f"Keeping {_runs(count)} of {steps:,} steps in {room}. Longer runs go on from where those stopped."
         if self.returning:
             yield f"Taking {_runs(len(self.returning))} with this budget back from {self.root / paths.SHORTER}."
 

@@ -107,7 +107,9 @@ def _inheriting(grid: Grid, run: RunSpec, starts: Collection[_Kind], stored: Seq
         if (site, use.use) in starts:
             stated = grid.study.arms[run.arm].chains[site][place][1].keys() & UNSTATED[site, use.use].keys()
             trained = (each.settings.normalizers.get(site, [])[place:] for each in stored if each.group[2] == run.arm)
-            if not stated and not any(uses and uses[0].use == use.use and not _starts_old(site, uses[0]) for uses in trained):
+            if not stated and not any(
+                uses and uses[0].use == use.use and not _starts_old(site, uses[0]) for uses in trained
+            ):
                 places.append((site, place))
     return places
 
