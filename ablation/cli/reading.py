@@ -31,11 +31,35 @@ def _options(
     pool_repeats: Annotated[
         bool, Option("--pool-repeats", help="Rows of one run and step are separate episodes.")
     ] = False,
+    runs: Annotated[
+        str | None,
+        Option(
+            metavar="HOW", help="Where a clock goes back, a run starts (restart) or goes on (resume). rows: a run each."
+        ),
+    ] = None,
+    wide: Annotated[
+        str | None, Option(metavar="ROLE", help="Each column of scores is one arm, env or seed, named by its header.")
+    ] = None,
+    run_names: Annotated[
+        str | None, Option(metavar="TEXT", help="How a W&B chart's lines name the runs, as in '{arm}_{seed}'.")
+    ] = None,
+    frame_skip: Annotated[
+        int | None, Option(metavar="N", help="Frames to an agent step, where a log counts frames.")
+    ] = None,
 ) -> "Options":
     named = [text.split("=", 1) if "=" in text else ["return", text] for text in column or []]
     if len(roles := dict(named)) < len(named):
         raise InputError("--column names two columns for one role; give one")
-    return {"pattern": pattern, "columns": roles, "decimal": decimal, "pool_repeats": pool_repeats}
+    return {
+        "pattern": pattern,
+        "columns": roles,
+        "decimal": decimal,
+        "pool_repeats": pool_repeats,
+        "runs": runs,
+        "wide": wide,
+        "run_names": run_names,
+        "frame_skip": frame_skip,
+    }
 
 
 def with_options(command: Callable[..., None]) -> Callable[..., None]:

@@ -6,8 +6,9 @@ from pathlib import Path
 from analysis.data.merging import merged
 from analysis.data.results import Results
 from analysis.errors import InputError
+from analysis.readers.foreign.assembly import to_results
 from analysis.readers.foreign.imported import read_logs
-from analysis.readers.foreign.logs import Reading, to_results
+from analysis.readers.foreign.logs import Reading
 from analysis.readers.foreign.paths import Pattern
 from analysis.readers.native import read_native
 from analysis.readers.options import Options, Source, as_paths, check
@@ -22,7 +23,15 @@ def read(source: Source, options: Options) -> tuple[Results, Anchors | None]:
 
 
 def _read_results(given: Source, options: Options) -> Results:
-    reading = Reading(options.get("columns") or {}, options.get("decimal"), options.get("pool_repeats", False), [])
+    reading = Reading(
+        columns=options.get("columns") or {},
+        decimal=options.get("decimal"),
+        pool_repeats=options.get("pool_repeats", False),
+        runs=options.get("runs"),
+        wide=options.get("wide"),
+        run_names=options.get("run_names"),
+        frame_skip=options.get("frame_skip"),
+    )
     if not (sources := as_paths(given)):
         raise InputError("there is no source to read")
     pattern = None if (text := options.get("pattern")) is None else Pattern(text)
@@ -42,7 +51,7 @@ def _read_results(given: Source, options: Options) -> Results:
             foreign.append(source)
     if foreign:
         name = " + ".join(source.stem if source.is_file() else source.resolve().name for source in foreign)
-        parts.append((foreign[0], to_results(name, logs, reading.notes)))
+        parts.append((foreign[0], to_results(name, logs, reading)))
     return merged(parts)
 
 

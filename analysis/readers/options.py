@@ -9,8 +9,9 @@ from typing import TypeAlias, TypedDict
 import pandas as pd
 
 from analysis.errors import InputError, unknown
-from analysis.readers.foreign.cells import MARKS
-from analysis.readers.foreign.headers import ALIASES
+from analysis.readers.foreign.logs import RUNS, WIDE
+from analysis.readers.foreign.tables.cells import MARKS
+from analysis.readers.foreign.tables.headers import ALIASES
 
 Source: TypeAlias = "str | Path | pd.DataFrame | Sequence[str | Path | pd.DataFrame]"
 
@@ -22,6 +23,10 @@ class Options(TypedDict, total=False):
     columns: Mapping[str, str] | None  # such as {"return": "success"}
     decimal: str | None  # "point" or "comma"
     pool_repeats: bool
+    runs: str | None  # "restart", "resume" or "rows"
+    wide: str | None  # "arm", "env" or "seed"
+    run_names: str | None  # such as "{arm}_{seed}"
+    frame_skip: int | None
     reference: str | Path | None
     score_range: tuple[float, float] | None
 
@@ -45,5 +50,10 @@ def check(options: Options) -> None:
         raise InputError(f"--score-range needs a low and a higher score, not {span[0]:g} and {span[1]:g}")
     for role in (options.get("columns") or {}).keys() - ALIASES.keys():
         raise InputError(f"--column: {unknown('role', role, ALIASES)}")
-    if (decimal := options.get("decimal")) not in (None, *MARKS):
-        raise InputError(f"--decimal: {unknown('mark', str(decimal), MARKS)}")
+    if (options.get("columns") or {}).get("return") == "":
+        raise InputError("--column needs the name of a column")
+    for name, choices in {"decimal": list(MARKS), "runs": RUNS, "wide": WIDE}.items():
+        if (choice := options.get(name)) not in (None, *choices):
+            raise InputError(f"--{name}: {unknown('choice', str(choice), choices)}")
+    if (skip := options.get("frame_skip")) is not None and not (isinstance(skip, int) and 1 <= skip <= 1000):
+        raise InputError("--frame-skip must be a whole number from 1 to 1,000")

@@ -1,21 +1,45 @@
-"""From other tools' logs, each one run's returns, to results."""
+"""One run as another tool logged it, and the record of how it was read."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from functools import partial
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from statistics import median
+from typing import NamedTuple
 
 import numpy as np
 
-from analysis.data.digest import Columns, Digest, digest, up_to
-from analysis.data.results import STEPS, Family, Results, Run, Seed, Unfinished, seed_order
+from analysis.data.digest import Columns
+from analysis.data.results import STEPS
 from analysis.errors import InputError
-from analysis.readers.foreign.cells import folded
+from analysis.text.numbers import counted, listing
 
-_BASELINES = ("none", "baseline", "vanilla", "control", "default")
+RETURN = "return"  # the measure of any column that holds the training episodes' returns
+EVALUATION = "evaluation return"
+FRAMES = "frames"
 FINISHED_SHARE = 0.9  # of the arm's median last step
+BASELINES = ("none", "baseline", "vanilla", "control", "default")
+RUNS = ("restart", "resume", "rows")  # the values of --runs
+WIDE = ("arm", "env", "seed")  # and of --wide
+
+
+class NoReturnsError(InputError):
+    """A log holds no return. If it is a single run's, that run may just have died early."""
+
+    def __init__(self, message: str, other_values: bool = False):
+        super().__init__(message)
+        self.other_values = other_values  # then the returns may also go by another name
+
+
+class Origin(NamedTuple):
+    """Where in a log the scores come from."""
+
+    score: str  # a column or tag
+    clock: str  # in words
+    measure: str = RETURN  # equal for the columns that can be compared
+    tool: str = ""
+    quirk: str = ""  # of the score
+    described: bool = False  # `score` is in words, as for a table with a column for each run
+    counter: str = ""  # the clock's column, if it may count only the calls of the logger
 
 
 @dataclass(frozen=True)
@@ -23,9 +47,29 @@ class Log:
     path: Path
     names: Mapping[str, str]  # those of env, algo, arm, point and seed that are known
     rows: Columns  # step, return and length; a return that is not finite is infinite
+    origin: Origin
     unit: str = STEPS
     diverged: bool = False
     updates: Columns = field(default_factory=dict)
+    unfinished: str = ""  # why, if the log itself says so
+    settings: Mapping[str, str] = field(default_factory=dict)  # the other columns that are constant in this run
+
+
+class Leftover(NamedTuple):
+    """A run that logged no return."""
+
+    names: Mapping[str, str]
+    error: NoReturnsError
+
+
+@dataclass
+class Tally:
+    """What was read from one origin, and what was not."""
+
+    paths: dict[Path, None] = field(default_factory=dict)
+    columns: dict[str, None] = field(default_factory=dict)  # those that were left out
+    rows: Counter[str] = field(default_factory=Counter)  # likewise, by the reason
+    runs: Counter[str] = field(default_factory=Counter)
 
 
 @dataclass(frozen=True)
@@ -33,9 +77,47 @@ class Reading:
     """How to read logs, and the choices made so far."""
 
     columns: Mapping[str, str]  # by role
-    decimal: str | None
-    pool_repeats: bool
-    notes: list[str]
+    decimal: str | None = None
+    pool_repeats: bool = False
+    runs: str | None = None
+    wide: str | None = None
+    run_names: str | None = None
+    frame_skip: int | None = None
+    notes: list[str] = field(default_factory=list)
+    unsettled: list[str] = field(default_factory=list)  # refusals that wait, in case the files show a plainer one
+    leftovers: list[Leftover] = field(default_factory=list)
+    unread: list[Path] = field(default_factory=list)
+    tallies: dict[Origin, Tally] = field(default_factory=dict)
+
+    def tally(self, origin: Origin, path: Path, unused: Iterable[str] = ()) -> Tally:
+        tally = self.tallies.setdefault(origin, Tally())
+        tally.paths[path] = None
+        tally.columns.update(dict.fromkeys(unused))
+        return tally
+
+    def note_once(self, opening: str, example: str) -> None:
+        if not any(note.startswith(opening) for note in self.notes):
+            self.notes.append(f"{opening} {example}")
+
+    def account(self) -> Iterator[str]:
+        """The sentences of `Results.readings`."""
+        for origin, tally in self.tallies.items():
+            first, *others = tally.paths
+            source = f"{first}" + f" and {len(others):,} more" * bool(others) + f" ({origin.tool})" * bool(origin.tool)
+            left_out = [f"{counted(count, 'run')} {why}" for why, count in tally.runs.items() if count]
+            left_out += [f"{counted(count, 'row')} {why}" for why, count in tally.rows.items() if count]
+            if tally.columns:
+                left_out.append(listing(map(repr, tally.columns), most=8 if max(map(len, tally.columns)) < 40 else 3))
+            score = (origin.score if origin.described else repr(origin.score)) + f", {origin.quirk}" * bool(
+                origin.quirk
+            )
+            yield (
+                f"{source}. Score: {score}. Clock: {origin.clock}. Left out: {'; '.join(left_out) or 'no row or column'}."
+            )
+        if self.leftovers:
+            yield f"Also left out: {counted(len(self.leftovers), 'run')} that logged no return."
+        if self.unread:
+            yield f"Also left out: {counted(len(self.unread), 'other file')}, such as {self.unread[0]}."
 
 
 def rows_of(steps: np.ndarray, returns: np.ndarray, lengths: np.ndarray | None = None) -> Columns:
@@ -45,81 +127,13 @@ def rows_of(steps: np.ndarray, returns: np.ndarray, lengths: np.ndarray | None =
     return {"step": steps[order], "return": returns[order], "length": lengths[order]}
 
 
-def to_results(name: str, logs: Sequence[Log], notes: list[str]) -> Results:
-    """A run that stops before 90% of its arm's median last step is unfinished.
-
-    An environment's budget is the smallest last step among the others, so that all are compared at the same step.
-    """
-    groups: dict[tuple[Family, str], dict[Seed, Log]] = {}
-    units: dict[str, Log] = {}
-    for log in _one_spelling(logs, notes):
-        family, arm, seed = _identity(log.names)
-        if (other := groups.setdefault((family, arm), {}).setdefault(seed, log)) is not log:
-            raise InputError(
-                f"{other.path} and {log.path} both hold {family}, arm {arm}, seed {seed}; remove one, or tell them "
-                "apart with --pattern, as in '{env}/{arm}/{seed}.csv'"
-            )
-        if (other := units.setdefault(family.env, log)).unit != log.unit:
-            raise InputError(f"{other.path} counts {other.unit} and {log.path} {log.unit}; they cannot be compared")
-
-    runs, unfinished, ends = [], [], dict[str, list[tuple[bool, int]]]()
-    for (family, arm), by_seed in sorted(groups.items()):
-        stops = {seed: _stop(by_seed[seed], notes) for seed in sorted(by_seed, key=seed_order)}
-        usual = median([last for diverged, last in stops.values() if not diverged] or [0])
-        for seed, (diverged, last) in stops.items():
-            if not diverged and last < FINISHED_SHARE * usual:
-                unfinished.append(Unfinished(family, arm, seed, f"stopped at {last:,} of {usual:,.0f}"))
-                continue
-            log = by_seed[seed]
-            runs.append(Run(family, arm, seed, 0, last, diverged, {}, partial(dict, log.rows), partial(_digest, log)))
-            ends.setdefault(family.env, []).append((diverged, -last if diverged else last))
-    # If every run diverged, the budget is how far the longest got.
-    budgets = {env: max(abs(min(stops)[1]), 1) for env, stops in ends.items()}
-
-    arms = sorted({arm for _, arm in groups}, key=lambda arm: (arm.casefold(), arm))
-    baseline = next((arm for usual in _BASELINES for arm in arms if arm.casefold() == usual), arms[0])
-    return Results(
-        name=name,
-        baseline=baseline,
-        arms=list(dict.fromkeys([baseline, *arms])),
-        runs=[replace(run, budget=budgets[run.family.env]) for run in runs],
-        unfinished=unfinished,
-        units={env: log.unit for env, log in sorted(units.items()) if log.unit != STEPS},
-        notes=notes,
-    )
+def alternatives(name: str) -> Sequence[str]:
+    """`--column 'a|b'` is whichever of these a file has first."""
+    return [name, *(part.strip() for part in name.split("|") if "|" in name)]
 
 
-def _identity(names: Mapping[str, str]) -> tuple[Family, str, Seed]:
-    """Without arms, it is the algorithms that are compared."""
-    algo, arm = (names.get("algo", "").lower(), names["arm"]) if "arm" in names else ("", names["algo"])
-    seed = names.get("seed", "0")
-    digits = seed.removesuffix(".0").removesuffix(",0")
-    family = Family(names.get("env", "unnamed"), algo, names.get("point", ""))
-    return family, arm, int(digits) if digits.isdecimal() else seed
-
-
-def _one_spelling(logs: Sequence[Log], notes: list[str]) -> list[Log]:
-    """Names that differ only in case are one name, in its commonest spelling."""
-    counts = Counter(item for log in logs for item in log.names.items())
-    spelling: dict[tuple[str, str], str] = {}
-    for role, name in sorted(counts, key=lambda item: (-counts[item], item)):
-        if (usual := spelling.setdefault((role, folded(name)), name)) != name:
-            notes.append(f"The {role} {name!r} is read as {usual!r}")
-    return [
-        replace(log, names={role: spelling[role, folded(name)] for role, name in log.names.items()}) for log in logs
-    ]
-
-
-def _stop(log: Log, notes: list[str]) -> tuple[bool, int]:
-    """Whether the run diverged, which it did if its returns stop being finite; and its last step."""
-    steps, finite = log.rows["step"], np.isfinite(log.rows["return"])
-    if finite[-1] and not finite.all():
-        notes.append(
-            f"{log.path}: the return at {steps[~finite][0]:,} is not finite and is skipped, as the run goes on"
-        )
-    recovered = np.flatnonzero(finite)[-1] + 1 if finite.any() else 0
-    return log.diverged or not finite[-1], int(steps[min(recovered, len(steps) - 1)])
-
-
-def _digest(log: Log, budget: int) -> Digest:
-    return digest(up_to(log.rows, budget), up_to(log.updates, budget), {}, budget)
+def nth_run(names: Mapping[str, str], number: int, of: int) -> dict[str, str]:
+    """The names of one of several runs that a log does not tell apart."""
+    if "seed" not in names:
+        return {**names, "seed": str(number)}
+    return {**names, "seed": f"{names['seed']}-{number + 1}"} if of > 1 else dict(names)

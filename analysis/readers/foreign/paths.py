@@ -1,29 +1,32 @@
 """The names of a run that its path gives: by a pattern, or by the habits of the tool that wrote it."""
 
 import re
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import PurePosixPath
 
 from analysis.errors import InputError, unknown
-from analysis.readers.foreign.headers import NAMES
+from analysis.readers.foreign.logs import Reading
+from analysis.readers.foreign.tables.headers import NAMES
+from analysis.readers.foreign.tools import CLEANRL, Tool
 
+ENV_ID = re.compile(r"(?<![A-Za-z0-9])(?:ALE/)?[A-Z][A-Za-z0-9]*-v\d+")
 _PIECES = re.compile(r"(\{[^{}]*\}|\*\*/|\*)")
-_CLEANRL = re.compile(r"(?:.*/)?runs/(.+?)__(.+)__(\d+)__\d+|(.+?)__(.+)__(\d+)__\d+")
 _TRAILING_SEED = re.compile(r"(?:(?:^|[-_/ .])(?:seed|run|s)?|seed|run)[-_= ]?(\d+)$", re.IGNORECASE)
 
 
 class Pattern:
     """Such as `{arm}/{env}.csv`. A name or `*` stays within one folder's or file's name; `**/` spans any folders."""
 
-    def __init__(self, text: str):
+    def __init__(self, text: str, option: str = "--pattern"):
         self.text = text
         self._pieces = _PIECES.split(text.replace("\\", "/").removeprefix("./").rstrip("/"))
         roles = [piece[1:-1] for piece in self._pieces[1::2] if piece.startswith("{")]
         for role in roles:
             if role not in NAMES:
-                raise InputError(f"--pattern: {unknown('name', role, NAMES)}")
+                raise InputError(f"{option}: {unknown('name', role, NAMES)}")
             if roles.count(role) > 1:
-                raise InputError(f"--pattern has {{{role}}} twice; write * for one of them")
+                raise InputError(f"{option} has {{{role}}} twice; write * for one of them")
         self._shortest, self._longest = list(self._compile("?")), list(self._compile(""))
 
     def match(self, path: PurePosixPath) -> tuple[dict[str, str], bool] | None:
@@ -41,14 +44,77 @@ class Pattern:
             yield re.compile("".join(parts.get(piece) or re.escape(piece) for piece in self._pieces), re.IGNORECASE)
 
 
-def guess(folder: PurePosixPath, env: str | None) -> dict[str, str]:
-    """CleanRL writes `env__arm__seed__time`. Otherwise a last number is the seed, and all but `env` is the arm."""
-    if match := _CLEANRL.fullmatch(str(folder)):
-        return dict(zip(("env", "arm", "seed"), filter(None, match.groups()), strict=True))
+def guess(folder: PurePosixPath, env: str | None, tool: Tool = CLEANRL) -> dict[str, str]:
+    """By the habit of the tool. Otherwise a last number is the seed, and all but `env` is the arm."""
+    if tool.folder and (match := re.fullmatch(tool.folder, str(folder))):
+        names = {role: name for role, name in match.groupdict().items() if name}
+        names["arm"] = names.pop("above", "") + names["arm"]
+        grid = names.pop("grid", "").split(",")  # Ray Tune lists the values that vary
+        names["seed"] = next((each.removeprefix("seed=") for each in grid if each.startswith("seed=")), names["seed"])
+        varied = ",".join(each for each in grid if not each.startswith(("seed=", "env=")))
+        return names | {"arm": f"{names['arm']} {varied}".strip()}
     rest, names = str(folder), {}
+    if tool is not CLEANRL and not env and (found := ENV_ID.search(rest)):
+        env = names["env"] = found[0]
     for spelling in (env, env.replace("/", "-"), env.replace("/", "_")) if env else ():
         rest = re.sub(re.escape(spelling), "", rest, flags=re.IGNORECASE)
     if seed := _TRAILING_SEED.search(rest):
         rest, names["seed"] = rest[: seed.start()], seed[1]
     parts = [part.strip("-_ .") for part in rest.split("/")]
     return names | {"arm": "/".join(filter(None, parts)) or "unnamed"}
+
+
+def of_lines(where: str, runs: Sequence[str], known: Mapping[str, str], reading: Reading) -> list[dict[str, str]]:
+    """The names of a chart's lines, from those that the user gave the runs."""
+    if reading.run_names:
+        pattern, found = Pattern(reading.run_names, "--run-names"), []
+        for run in runs:
+            if not (match := pattern.match(PurePosixPath(run))):
+                raise InputError(f"{where}: the run {run!r} does not match --run-names {pattern.text!r}")
+            found.append({"seed": run} | match[0])
+    else:
+        found = [guess(PurePosixPath(run), None) for run in runs]
+        arms = Counter(names["arm"] for names in found)
+        # W&B's own names, such as bright-sky-7, end in a number too.
+        telling = all("env" in names for names in found) or 2 * len(arms) <= len(runs)
+        if "arm" in known and telling and len(arms) > 1:
+            raise InputError(f"{where}: the runs' names show {len(arms)} arms, but --pattern gives the file one")
+        if "arm" in known and not telling:
+            found = [{"seed": run} for run in runs]
+        elif not telling:
+            raise InputError(
+                f"{where}: run names such as {runs[0]!r} do not show the arms. Say how they do, as in --run-names "
+                "'{arm}_{seed}', or export a file for each arm and give --pattern '{arm}.csv'"
+            )
+        elif "arm" not in known:
+            reading.note_once("Without --run-names, a run's name gives its arm.", read_as(runs[0], found[0]))
+    return [{role: name for role, name in names.items() if role not in known} or {"seed": "0"} for names in found]
+
+
+def read_as(path: object, names: Mapping[str, str]) -> str:
+    return f"{path} is read as " + ", ".join(f"{role} {name}" for role, name in names.items())
+
+
+def suggest(files: Sequence[PurePosixPath], given: Collection[str] = ()) -> str:
+    """Advice on a pattern for these paths. The `given` roles are known without it."""
+    alike = [path.with_suffix("").parts for path in files if len(path.parts) == len(files[0].parts)]
+    free = [role for role in ("arm", "env", "algo") if role not in given]
+    pieces = []
+    for names in map(set, zip(*alike, strict=True)):
+        seeds = [match for name in names if (match := _TRAILING_SEED.search(name))]
+        if len(names) == 1:
+            pieces.append(min(names))
+        elif all(map(ENV_ID.fullmatch, names)) and "env" in free:
+            pieces.append("{env}")
+            free.remove("env")
+        elif len(seeds) == len(names) and "seed" not in given and "{seed}" not in "".join(pieces):
+            stems, marks = {m.string[: m.start()] for m in seeds}, {m.string[m.start() : m.start(1)] for m in seeds}
+            stem = min(stems) if len(stems) == 1 else f"{{{free.pop(0)}}}" if free[:1] == ["arm"] else "*"
+            pieces.append(stem + (marks.pop() if len(marks) == 1 else "*") + "{seed}")
+        else:
+            pieces.append(f"{{{free.pop(0)}}}" if free else "*")
+    if free[:1] == ["arm"] and "{" not in pieces[0]:  # there is only one
+        pieces[0] = "{arm}"
+    text = "/".join(pieces) + files[0].suffix
+    match = Pattern(text).match(files[0]) if "{" not in "".join(map(str, files[:1])) else None
+    return f"--pattern '{text}'" + (f", with which {read_as(files[0], match[0])}" if match and match[0] else "")

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import analysis
-from analysis.readers.foreign import delimited
+from analysis.readers.foreign import limits
 from tests.analysis.folders import sound, store
 from tests.studies import ROOT
 
@@ -255,7 +255,7 @@ def test_a_report_never_overwrites_its_source():
 def test_a_file_above_the_limit_is_refused_before_any_is_read():
     write("logs/a.csv", "not a table")
     with Path("logs/b.csv").open("wb") as file:
-        file.truncate(delimited.LARGEST_FILE + 1)
+        file.truncate(limits.LARGEST_FILE + 1)
     with pytest.raises(analysis.InputError, match=r"b\.csv has 100 MB, above the limit of 100 MB"):
         analysis.summary("logs")
 

@@ -10,14 +10,17 @@ import numpy as np
 import pandas as pd
 
 from analysis.errors import InputError
-from analysis.readers.foreign.delimited import Sheet
+from analysis.readers.foreign.tables.delimited import Sheet
 
 MARKS = {"point": ".", "comma": ","}
 _MISSING = {"", "-", "na", "n/a", "#n/a", "null", "none"}
+_TRUTH = {"true": 1.0, "false": 0.0}
+_EXPONENTS = {"%": "e-2", "k": "e3", "K": "e3", "M": "e6"}
 _NOT_FINITE = re.compile(r"[+-]?(nan|inf|infinity)")
 _NUMBER = {
     mark: re.compile(
-        rf"[+-]?(\d+[{mark}]?\d*|[{mark}]\d+|[1-9]\d{{0,2}}([{other} '_])\d{{3}}(\2\d{{3}})*([{mark}]\d*)?)(e[+-]?\d+)?"
+        rf"[+-]?(\d+(?:[{mark}]\d*)?|[{mark}]\d+|"
+        rf"[1-9]\d{{0,2}}([{other} '_])\d{{3}}(\2\d{{3}})*([{mark}]\d*)?)(e[+-]?\d+)?"
     )
     for mark, other in (".,", ",.")
 }
@@ -29,10 +32,18 @@ def number(text: str, mark: str) -> float | None:
     if not text.isascii():
         text = unicodedata.normalize("NFKC", text).replace("\N{MINUS SIGN}", "-")
         text = text.replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
-    text = text.strip().lower()
-    if _NUMBER[mark].fullmatch(text):
-        return float(text.translate(_GROUPING[mark]))
-    return math.nan if text in _MISSING else math.inf if _NOT_FINITE.fullmatch(text) else None
+    text = text.strip()
+    if text[-1:] in _EXPONENTS:
+        text = text[:-1].rstrip() + _EXPONENTS[text[-1]]
+    if _NUMBER[mark].fullmatch(text := text.lower()):
+        value = float(text.translate(_GROUPING[mark]))
+        return value if math.isfinite(value) else math.inf
+    return math.nan if text in _MISSING else math.inf if _NOT_FINITE.fullmatch(text) else _TRUTH.get(text)
+
+
+def either(text: str) -> float | None:
+    """The value under whichever mark fits, for where a mistake would not reach a score."""
+    return value if (value := number(text, ".")) is not None else number(text, ",")
 
 
 def is_number(text: str) -> bool:
@@ -54,7 +65,7 @@ def numbers(sheet: Sheet, columns: Sequence[int], decimal: str | None) -> np.nda
 
     def error(text: int, problem: str) -> InputError:
         row, column = divmod(int(np.argmax(codes == text)), len(columns))
-        return sheet.error(row, f"{texts[text].strip()!r} under {sheet.header[columns[column]].strip()!r} {problem}")
+        return sheet.error(row, f"{shown(texts[text])} under {sheet.header[columns[column]].strip()!r} {problem}")
 
     readings, failures = [], []
     for mark in [MARKS[decimal]] if decimal else MARKS.values():
@@ -71,15 +82,28 @@ def numbers(sheet: Sheet, columns: Sequence[int], decimal: str | None) -> np.nda
     first, last = readings[0], readings[-1]
     for text in np.flatnonzero((first != last) & np.isfinite(first))[:1]:
         raise error(text, f"may be {first[text]:.12g} or {last[text]:.12g}; give --decimal point or --decimal comma")
-    return np.asarray(first[codes].reshape(block.shape).T)
+    values = np.asarray(first[codes].reshape(block.shape).T)
+    percent = np.array([text.rstrip().endswith("%") for text in texts])[codes].reshape(block.shape).T
+    bare = percent.any(axis=1, keepdims=True) & ~percent & np.isfinite(values) & (values != 0)
+    for column, row in np.argwhere(bare)[:1]:
+        problem = f"{shown(block[row, column])} has no % sign, unlike others under {sheet.header[columns[column]]!r}"
+        raise sheet.error(row, f"{problem}; write them all alike")
+    return values
 
 
 def whole(sheet: Sheet, column: int, values: np.ndarray) -> np.ndarray:
     """A column of counts."""
+    if (huge := np.flatnonzero(np.isfinite(values) & (values >= 2**53))).size:
+        raise sheet.error(huge[0], f"{shown(sheet.cells[huge[0], column])} is above the limit of 2^53 for a count")
     if (wrong := np.flatnonzero(~((values >= 0) & (values < 2**53) & (values == np.floor(values))))).size:
-        cell, name = sheet.cells[wrong[0], column].strip(), sheet.header[column].strip()
-        raise sheet.error(wrong[0], f"{name!r} must be a whole number of 0 or more, not {cell!r}")
+        cell, name = shown(sheet.cells[wrong[0], column]), sheet.header[column].strip()
+        raise sheet.error(wrong[0], f"{name!r} must be a whole number of 0 or more, not {cell}")
     return values.astype(np.int64)
+
+
+def shown(text: str) -> str:
+    """A cell, quoted for a message."""
+    return repr(text if len(text := text.strip()) <= 60 else f"{text[:57]}...")
 
 
 def name(text: str) -> str:

@@ -8,19 +8,21 @@ import re
 import sys
 from array import array
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from analysis.errors import InputError
+from analysis.readers.foreign import limits
+from analysis.readers.foreign.logs import NoReturnsError
 
-LARGEST_FILE = 100 * 2**20
 _SEPARATORS = ",;\t|"
 _LONGEST_PREAMBLE = 60  # lines
 _LINE_END = re.compile(r"\r\n|\r|\n")
 _COMMENT = re.compile(r"#(?![A-Z/0]+[!?]|N/A)")  # but not a spreadsheet's error
 _LETTER = re.compile(r"[^\W\d]")
+_NUMERIC = re.compile(r"\s*[+-]?\d[\d.,]*(e[+-]?\d+)?\s*")
 _BOMS = {codecs.BOM_UTF8: "utf-8-sig", codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16"}
 
 
@@ -33,9 +35,17 @@ class Sheet:
     cells: np.ndarray  # `[rows, columns]` of text
     lines: np.ndarray  # each row's line in the file
     open_ended: bool  # the last row has no line end
+    place: str = "line"  # what `lines` count
+
+    def where(self, row: int) -> str:
+        return f"{self.path}, {self.place} {self.lines[row]}"
 
     def error(self, row: int, problem: str) -> InputError:
-        return InputError(f"{self.path}, line {self.lines[row]}: {problem}")
+        return InputError(f"{self.where(row)}: {problem}")
+
+    def only(self, rows: np.ndarray) -> "Sheet":
+        """`rows` is a mask."""
+        return replace(self, cells=self.cells[rows], lines=self.lines[rows], open_ended=self.open_ended and rows[-1])
 
 
 @dataclass(frozen=True)
@@ -48,10 +58,18 @@ class Text:
 
     def find_header(self, rate: Callable[[Sequence[str]], int]) -> tuple[int, str] | None:
         """The line and separator whose cells `rate` likes best, if it gives any more than 0."""
-        best, found = 0, None
+        best, found, worded = 0, None, set()
         for (index, line), separator in itertools.product(enumerate(self.head()), _SEPARATORS):
-            if separator in line and _LETTER.search(line) and (rating := rate(split(line, separator))) > best:
+            if separator not in line or not _LETTER.search(line):
+                continue
+            names = split(line, separator)
+            limits.require("columns", len(names), f"{self.path}, line {index + 1}")
+            numeric = any(map(_NUMERIC.fullmatch, names))
+            if numeric and (separator, len(names)) in worded:
+                continue  # a row such as `mean,10,20`, below its header
+            if (rating := rate(names)) > best:
                 best, found = rating, (index, separator)
+                worded |= set() if numeric else {(separator, len(names))}
         return found
 
     def sheet(self, start: int, separator: str, header: Sequence[str] | None = None, ragged: bool = False) -> Sheet:
@@ -67,8 +85,14 @@ class Text:
         lines, ended = array("q"), self.content.rstrip(" \t").endswith(("\n", "\r"))
         try:
             header = _trimmed(next(rows)) if header is None else list(header)
-            width, short = len(header), False
+            width, short, line = len(header), False, rows.line_num
             for row in rows:
+                first, line = line + 1, rows.line_num
+                if line > first and _swallows_rows(row, separator, width):
+                    raise InputError(
+                        f"{self.path}, line {start + first}: a quote opens a cell that takes in the rows down to line "
+                        f"{start + line}; close or remove the quote"
+                    )
                 if not "".join(row).strip(" \t\xa0,;") or row == header:
                     continue
                 if row[0].startswith("#") and _COMMENT.match(row[0]) and len(_trimmed(row)) < max(width, 2):
@@ -76,6 +100,7 @@ class Text:
                 if short := len(row) < width:
                     if not ragged:
                         raise csv.Error(f"the row is cut off: it has {len(row)} of the header's {width} values")
+                    limits.require("cells", len(cells) + width, self.path)
                     row += [""] * (width - len(row))
                 if len(row) > width and len(_trimmed(row)) > width:
                     mend = "; if commas are decimal marks here, save the file with semicolons" * (separator == ",")
@@ -88,7 +113,7 @@ class Text:
         except csv.Error as error:
             raise InputError(f"{self.path}, line {start + rows.line_num}: {error}") from None
         if not lines:
-            raise InputError(f"{self.path}, line {start + rows.line_num}: the file has a header but no rows")
+            raise NoReturnsError(f"{self.path}, line {start + rows.line_num}: the file has a header but no rows")
         table = np.array(cells, object).reshape(-1, width)
         return Sheet(self.path, separator, preamble, header, table, np.array(lines), open_ended)
 
@@ -108,27 +133,16 @@ def read_text(path: Path) -> Text:
         line = content.count("\n", 0, content.index("\0")) + 1
         raise InputError(f"{path}, line {line}: a NUL byte; the file is damaged, or is not text")
     if not content.strip():
-        raise InputError(f"{path}, line 1: the file is empty")
+        raise NoReturnsError(f"{path}, line 1: the file is empty")
     return Text(path, content)
 
 
 def read_bytes(path: Path) -> bytes:
-    require_size(path)
+    limits.require_size(path)
     try:
         return path.read_bytes()
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}") from None
-
-
-def require_size(path: Path, limit: int = LARGEST_FILE) -> int:
-    if not path.is_file():
-        raise InputError(f"{path} is not a file")
-    if (size := path.stat().st_size) > limit:
-        raise InputError(
-            f"{path} has {size / 2**20:,.0f} MB, above the limit of {limit // 2**20:,} MB a file; "
-            "split it by run, or keep fewer rows"
-        )
-    return size
 
 
 def split(line: str, separator: str) -> list[str]:
@@ -136,6 +150,12 @@ def split(line: str, separator: str) -> list[str]:
         return _trimmed(next(csv.reader([line], delimiter=separator, skipinitialspace=True)))
     except csv.Error:
         return []
+
+
+def _swallows_rows(row: Sequence[str], separator: str, width: int) -> bool:
+    """Whether a row that spans several lines is several rows, rather than one with a note of several lines."""
+    lines = [line.split(separator) for line in _LINE_END.split(separator.join(row))]
+    return sum(len(line) >= width and any(map(_NUMERIC.fullmatch, line)) for line in lines) > 1
 
 
 def _trimmed(row: list[str]) -> list[str]:

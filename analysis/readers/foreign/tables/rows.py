@@ -1,0 +1,142 @@
+"""Which rows of a table are measurements, and whose."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+
+from analysis.readers.foreign import limits
+from analysis.readers.foreign.logs import Reading
+from analysis.readers.foreign.tables import cells, headers
+from analysis.readers.foreign.tables.delimited import Sheet
+from analysis.readers.foreign.tables.headers import CLOCKS, NAMES
+
+DIVERGED = "diverged"
+_FINISHED = {"", "done", "finished", "complete", "completed", "success", "succeeded", "successful", "ok", "terminated"}
+_UNDER_WAY = {"running", "pending", "queued", "started", "training", "paused", "inprogress"}
+_ABORTED = {
+    *("failed", "fail", "failure", "crashed", "killed", "error", "errored", "aborted", "cancelled", "canceled"),
+    *("timeout", "timedout", "preempted", "interrupted", "incomplete", "unfinished", "oom", "outofmemory"),
+}
+_TOTAL = re.compile(r"(grand|sub)?totals?|sum|overall|all")
+
+
+def without_summaries(sheet: Sheet, columns: Mapping[str, int], scores: Sequence[int], reading: Reading) -> Sheet:
+    """Without the rows that a spreadsheet adds, such as the mean of an arm's seeds or the sum of a column."""
+    keys = {role: column for role, column in columns.items() if role in (*NAMES, *CLOCKS) and role != "point"}
+    if 0 not in (*columns.values(), *scores) and not keys.keys() & {"seed", *CLOCKS}:
+        keys["index"] = 0
+    labelled, blank = np.zeros((2, len(sheet.lines)), bool)
+    of_arms = labelled.copy()
+    for role, column in keys.items():
+        codes, texts = pd.factorize(sheet.cells[:, column])
+        is_blank = np.array([not text.strip() for text in texts])
+        blank |= is_blank[codes] & ~is_blank.all()
+        is_label = np.array([_is_label(text) for text in texts])[codes]
+        # An arm may well be called `max` or `std`.
+        (of_arms if role in ("arm", "algo") else labelled)[is_label] = True
+    summaries = labelled | (of_arms & blank)
+    for row in np.flatnonzero((blank | of_arms) & ~summaries)[-100:]:
+        summaries[row] = _sums_up(sheet, row, ~(labelled | blank), scores, mean_too=bool(blank[row]))
+    if not keys.keys() - {"index"} and not summaries.any():
+        summaries[-1] = _sums_up(sheet, len(summaries) - 1, ~summaries, scores, mean_too=False)
+    if not summaries.any() or summaries.all():
+        return sheet
+    first, others = np.argmax(summaries), summaries.sum() - 1
+    more = f", as {'is' if others == 1 else 'are'} {others} more" * bool(others)
+    reading.notes.append(f"{sheet.where(int(first))}: a total or mean of other rows is left out{more}")
+    return sheet.only(~summaries)
+
+
+def _is_label(text: str) -> bool:
+    return text.lstrip()[:1].isalpha() and (headers.is_statistic(text) or bool(_TOTAL.fullmatch(headers.key(text))))
+
+
+def _sums_up(sheet: Sheet, row: int, plain: np.ndarray, scores: Sequence[int], mean_too: bool) -> bool:
+    """Whether each of a row's scores is the sum of those above it: all of them, or those since the last such row."""
+    above = np.flatnonzero(plain[:row])
+    recent = above[above > np.flatnonzero(~plain[:row]).max(initial=-1)]
+    own = {column: cells.either(sheet.cells[row, column]) for column in scores}
+    totals = {column: total for column, total in own.items() if total is not None and np.isfinite(total)}
+
+    def fits(rows: np.ndarray, column: int, total: float) -> bool:
+        codes, texts = pd.factorize(sheet.cells[rows, column])
+        values = np.array([cells.either(text) for text in texts], float)[codes]
+        if len(values := values[np.isfinite(values)]) < 2:
+            return False
+        decimals = len(re.sub(r"^.*[.,]|^[^.,]*$", "", sheet.cells[row, column].strip()))
+        rounding = 0.51 * 10.0**-decimals + 1e-9 * abs(total)
+        if mean_too:
+            return bool(min(abs(values.sum() - total), abs(values.mean() - total)) <= rounding)
+        # With no label, a sum must stand out: after 0, 0 and 1, another 1 is an episode.
+        return bool(
+            abs(values.sum() - total) <= rounding and abs(total) > 1.5 * np.abs(values).max() and len(values) > 2
+        )
+
+    return bool(totals) and any(all(fits(rows, *each) for each in totals.items()) for rows in (above, recent))
+
+
+def by_names(
+    sheet: Sheet, columns: Mapping[str, int], known: Mapping[str, str]
+) -> Iterator[tuple[dict[str, str], np.ndarray]]:
+    """Each run's names and rows. Case and stray spaces do not make another run."""
+    spelled, codes = {}, []
+    for role in [role for role in NAMES if role in columns]:
+        raw_codes, raw = pd.factorize(sheet.cells[:, columns[role]])
+        names = [cells.name(text) for text in raw]
+        if "" in names and role != "point" and any(names):
+            raise sheet.error(int(np.argmax(raw_codes == names.index(""))), f"the row has no {role}")
+        folded = pd.factorize(np.array([cells.folded(name) for name in names], object))[0][raw_codes]
+        if role in known and folded.any():
+            problem = f"the {role} changes, although --pattern takes it from the path; leave {{{role}}} out of that"
+            raise sheet.error(int(np.argmax(folded > 0)), problem)
+        if role == "arm":
+            mend = f"if {sheet.header[columns[role]]!r} names single runs, name the arms' column with --column arm=NAME"
+            limits.require("arms", int(folded.max()) + 1, sheet.path, f"report on fewer at a time or, {mend}")
+        if any(names):
+            spelled[role] = names, raw_codes
+            codes.append(folded)
+    everything = np.zeros(len(sheet.lines), int)
+    runs = pd.Series(everything).groupby([everything, *codes])
+    limits.require("runs", runs.ngroups, sheet.path)
+    for rows in runs.indices.values():
+        own = {role: names[np.bincount(raw_codes[rows]).argmax()] for role, (names, raw_codes) in spelled.items()}
+        yield {role: name for role, name in own.items() if name} | dict(known), rows
+
+
+def statuses(sheet: Sheet, column: int | None, named: bool) -> np.ndarray:
+    """Each row's status. It is empty for a finished run, and for all if the column is about something else."""
+    if column is None:
+        return np.full(len(sheet.lines), "", object)
+    codes, texts = pd.factorize(sheet.cells[:, column])
+    words = [headers.key(text) for text in texts]
+    strange = [at for at, word in enumerate(words) if word not in {DIVERGED, *_FINISHED, *_UNDER_WAY, *_ABORTED}]
+    if len(strange) + words.count("") == len(words) and not (named and len(words) > 1):
+        return statuses(sheet, None, named)
+    if strange:
+        raise sheet.error(
+            int(np.argmax(codes == strange[0])),
+            f"it is not clear whether a run that is {cells.shown(texts[strange[0]])} has finished; write done, failed "
+            "or diverged, or give --column status= to score every row",
+        )
+    return np.array(["" if word in _FINISHED else word for word in words], object)[codes]
+
+
+def status_of_run(of_rows: np.ndarray) -> str | None:
+    """None if the rows disagree, as they do where the status is each episode's."""
+    words = set(of_rows)
+    if DIVERGED in words:
+        return DIVERGED
+    settled = words - _UNDER_WAY or {min(words)}
+    return None if len(settled) > 1 else str(settled.pop())
+
+
+def side_by_side(values: np.ndarray, steps: np.ndarray) -> list[np.ndarray]:
+    """The rows with each value, if the values last through training together. One that is annealed does not."""
+    codes, levels = pd.factorize(values)
+    if 1 < len(levels) <= limits.MOST["families"] and all(level.strip() for level in levels):
+        spans = pd.Series(steps).groupby(codes).agg(["min", "max"])
+        if spans["min"].max() <= spans["max"].min():
+            return list(pd.Series(codes).groupby(codes).indices.values())
+    return [np.arange(len(values))]
