@@ -26,8 +26,8 @@ def looks(max_seeds: int) -> list[int]:
 
 def _one_margin(value: object) -> float | str:
     share = re.fullmatch(r"\s*(\d+\.?\d*|\.\d+)\s*%\s*", value) if isinstance(value, str) else None
-    if share and 0 < float(share[1]) <= 100:
-        return f"{float(share[1]):.10f}".rstrip("0").rstrip(".") + "%"
+    if share and 0 < (percent := round(float(share[1]), 10)) <= 100:
+        return f"{percent:.10f}".rstrip("0").rstrip(".") + "%"
     if (number := finite(value)) is not None and number > 0:
         return number
     raise InputError(
@@ -117,7 +117,7 @@ class Terms(Decide):
     dropped: list[str] = Field(default_factory=list)  # arms that were once among them
     steps: dict[str, int]  # by environment
     algos: list[str]
-    seeds: list[int]  # the study's: the pilots if it tunes, and otherwise the first to decide
+    seeds: list[int]  # the study's: the pilots if it tunes, else the first to decide; none for other sources
     frozen: list[Frozen] = Field(default_factory=list)
     changes: list[str] = Field(default_factory=list)  # each a clause, such as "the margin went from 10% to 25"
 
@@ -250,7 +250,10 @@ def read_terms(root: Path) -> Terms | None:
     """Those of a results folder, if it has any."""
     path = root / TERMS
     try:
-        return Terms.model_validate(json.loads(path.read_bytes()))
+        terms = Terms.model_validate(json.loads(path.read_bytes()))
+        if terms.seeds:
+            return terms
+        cause = "it has no seeds"
     except (FileNotFoundError, NotADirectoryError):
         return None
     except ValidationError as error:

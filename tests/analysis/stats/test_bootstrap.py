@@ -50,10 +50,42 @@ def test_one_run_has_no_interval():
     assert np.isnan(bootstrap.iqm([np.ones(1), np.arange(3.0)])[1:]).all()
 
 
+@pytest.mark.slow
 def test_intervals_cover_at_three_seeds():
     """A quick form of the benchmark, whose bounds allow for its few trials. A plain bootstrap covers under 85%."""
-    for name, rate in coverage.rates(coverage.Noise(coverage.normal_population(), 0), 3, trials=100).items():
+    rates = coverage.rates(coverage.Noise(coverage.normal_population(), 0), 3, trials=100)
+    for name, rate in rates.items():
         assert rate < 0.12 if name.startswith(coverage.FALSE_VERDICTS) else rate > 0.88, name
+    # An interval that always covers says nothing. These rest on a thousand intervals each.
+    for name in ("mean, and each point of a curve", "difference, paired", "difference, Welch", "tuned difference"):
+        assert rates[name] < 0.985, name
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("statistic", [bootstrap.iqm, bootstrap.optimality_gap])
+def test_bootstrap_intervals_cover_neither_too_seldom_nor_too_often(statistic):
+    """Far below 1 and symmetric about -1, the true IQM is -1 and the gap 2."""
+    truth = -1 if statistic is bootstrap.iqm else 2
+    estimates = [statistic(list(each)) for each in np.random.default_rng(0).normal(-1, 0.3, (600, 2, 20))]
+    assert 0.93 < np.mean([each.low <= truth <= each.high for each in estimates]) < 0.99
+
+
+@pytest.mark.parametrize("widening", [1, 1.25])
+def test_with_many_runs_the_intervals_are_those_of_normal_theory(widening):
+    """The gap is a mean here, and the IQM's variance is the winsorized one over the square of the half that is kept."""
+    scores = -1 + 0.3 * stats.norm.ppf((np.arange(400) + 0.5) / 400)
+    winsorized = scores.clip(*np.quantile(scores, [0.25, 0.75]))
+    for statistic, spread in [(bootstrap.optimality_gap, scores.std()), (bootstrap.iqm, winsorized.std() / 0.5)]:
+        estimate = statistic([scores, scores], widening)
+        assert (estimate.high - estimate.low) / 2 == pytest.approx(1.96 * widening * spread / 800**0.5, rel=0.1)
+
+
+@pytest.mark.parametrize("runs", [3, 5])
+def test_with_one_environment_that_varies_the_gaps_interval_is_students(runs):
+    scores = np.arange(runs) / 10 - 50
+    expected = stats.ttest_1samp((1 - scores) / 2, 0).confidence_interval()
+    estimate = bootstrap.optimality_gap([scores, np.ones(runs)])
+    assert estimate.high - estimate.value == pytest.approx((expected.high - expected.low) / 2, rel=0.05)
 
 
 def two_environments():

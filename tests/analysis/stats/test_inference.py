@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from analysis.stats import inference
+from tests.analysis.stats import made
 
 
 @given(st.integers(0, 1000), st.integers(2, 12), st.integers(2, 12))
@@ -49,3 +50,40 @@ def test_the_seeds_needed_give_80_percent_power_in_simulation(effect, comparison
 
     assert power(needed) > 0.79
     assert power(needed - 1) < 0.81
+
+
+def noncentral_power(effect, freedom, comparisons):
+    return stats.nct.sf(stats.t.isf(0.025 / comparisons, freedom), freedom, effect)
+
+
+@pytest.mark.parametrize(("arms", "needed"), [(1, 34), (10, 58)])
+def test_a_reports_seeds_needed_allow_for_all_its_comparisons(arms, needed):
+    differences = np.array([-0.5, 0.5, 1.5])  # half a standard deviation
+    rows = made.experiment({"none": [0] * 3} | {f"x{index}": differences for index in range(arms)}).comparisons
+    assert set(rows.query("metric == 'final'")["seeds_needed"]) == {needed}
+    assert [noncentral_power(0.5 * n**0.5, n - 1, arms) > 0.8 for n in (needed - 1, needed)] == [False, True]
+
+
+@pytest.mark.parametrize(("spread", "freedom"), [(1, 2), (2, 25 / 17)])
+def test_the_seeds_that_welchs_test_needs_count_both_arms_degrees_of_freedom(spread, freedom):
+    """With variances 1 and v, each further seed per arm adds (1 + v)^2 / (1 + v^2) of them."""
+    unit = np.array([-1.0, 0, 1])
+    difference = inference.welch_difference(2 * spread + spread * unit, unit)
+    effect = 2 * spread / math.hypot(1, spread)
+    expected = next(n for n in range(2, 99) if noncentral_power(effect * n**0.5, (n - 1) * freedom, 10) > 0.8)
+    assert difference.freedom == pytest.approx(freedom)
+    assert inference.seeds_needed(difference, 10) == expected
+    assert inference.seeds_needed(difference._replace(freedom=1), 10) > expected
+
+
+def test_no_number_of_seeds_finds_no_effect():
+    assert [inference.seeds_needed(inference.Difference(each, 0, 0, 1, 1), 1) for each in (0, 1e-3)] == [None, None]
+    assert inference.seeds_needed(inference.Difference(1, 1, 1, 0.5, 0), 1) is None
+    assert inference.seeds_needed(inference.Difference(100, 0, 0, 0.1, 1), 1) == 2
+
+
+@pytest.mark.parametrize("test", [inference.paired_difference, inference.welch_difference])
+def test_widening_multiplies_the_standard_error(test):
+    arm, baseline = np.random.default_rng(0).normal(size=(2, 5))
+    plain, wide = test(arm, baseline), test(arm, baseline, 1.25)
+    assert wide.high - wide.estimate == pytest.approx(1.25 * (plain.high - plain.estimate))

@@ -1,0 +1,153 @@
+"""The `[decide]` and `[metrics]` tables, sweep points, and the terms."""
+
+import json
+import math
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ablate_format.decide import TERMS, Frozen, looks, parse_decide, read_terms, typed_margin
+from ablate_format.errors import InputError
+from ablate_format.metrics import parse_metrics
+from ablate_format.points import candidates, settings_of
+from tests.analysis.stats.made import ENV, terms
+
+ENVS = ["CartPole-v1", "Acrobot-v1"]
+SWEEP = {"none": ["lr=1", "lr=2"], "x": ["lr=1", "lr=2"]}
+
+
+def test_the_looks_are_those_below_the_cap_and_the_cap():
+    assert [looks(cap) for cap in (10, 16, 70)] == [[10], [16], [16, 32, 64, 70]]
+    assert sum(looks(256)) == 784
+    assert looks(1000)[-2:] == [256, 1000]
+
+
+@pytest.mark.parametrize(
+    ("text", "margins"),
+    [("25", [25, 25]), (" 2.50 % ", [5, 5]), ("100%", [200, 200]), ("CartPole-v1=1e1, Acrobot-v1 = 5%", [10, 10])],
+)
+def test_a_margin_is_a_number_a_share_of_the_span_or_one_by_environment(text, margins):
+    decide = parse_decide({"margin": typed_margin(text)}, ENVS)
+    assert [decide.margin_in_units(env, 200) for env in ENVS] == margins
+
+
+@pytest.mark.parametrize(
+    ("table", "message"),
+    [
+        *[({"margin": bad}, "decide.margin: must be a share") for bad in (0, -1, True, "25", "0%", "101%", "2,5%", [])],
+        *[({"margin": bad}, "decide.margin: must be a share") for bad in (math.nan, math.inf, 10**400, "1e-3%")],
+        ({"margin": "0.00000000001%"}, "decide.margin: must be a share"),
+        ({"margin": {"CartPole-v1": 5}}, "no value for Acrobot-v1"),
+        ({"margin": {"Cartpole": 5}}, "did you mean 'CartPole-v1'"),
+        ({"margin": dict.fromkeys(ENVS, -1)}, "decide.margin: CartPole-v1: must be"),
+        *[({"max_seeds": bad}, "whole number from 2 to 10,000") for bad in (1, 2.5, "64", True, 10_001, math.inf)],
+        ({"metric": "sped"}, "did you mean 'speed'"),
+        ({"metric": ["final"]}, "unknown metric"),
+        ({"maxseeds": 5}, "did you mean 'max_seeds'"),
+        (True, r"write \[decide\]"),
+    ],
+)
+def test_bad_terms_are_refused(table, message):
+    with pytest.raises(InputError, match=message):
+        parse_decide(table, ENVS, ["speed"])
+
+
+def test_metrics_know_their_direction_and_threshold():
+    table = {
+        "speed": {"steps_to": {"CartPole-v1": 475, "Acrobot-v1": -100}},
+        "success": {"info": "is_success"},
+        "cost": {"info": "cost", "better": "lower"},
+    }
+    metrics = parse_metrics(table, ENVS)
+    assert [each.sign for each in metrics.values()] == [-1, 1, -1]
+    assert metrics["speed"].threshold("Acrobot-v1") == -100
+
+
+@pytest.mark.parametrize(
+    ("table", "message"),
+    [
+        ({"Final": {"info": "x"}}, "already has this name"),
+        ({"a/b": {"info": "x"}}, "letters, digits"),
+        ({"m": "is_success"}, "must be { info"),
+        ({"m": {}}, "either info or steps_to"),
+        ({"m": {"info": "x", "steps_to": 1}}, "either info or steps_to"),
+        ({"m": {"step_to": 1}}, "did you mean 'steps_to'"),
+        ({"m": {"steps_to": "475"}}, "metrics.m: steps_to: must be a return"),
+        ({"m": {"steps_to": {"CartPole-v1": 1}}}, "no value for Acrobot-v1"),
+        ({"m": {"steps_to": 1, "better": "higher"}}, "fewer steps are always better"),
+        ({"m": {"info": "a,b"}}, "without commas"),
+        ({"m": {"info": "x", "better": "less"}}, '"higher" or "lower"'),
+        ([], "must be a table"),
+    ],
+)
+def test_bad_metrics_are_refused(table, message):
+    with pytest.raises(InputError, match=message):
+        parse_metrics(table, ENVS)
+
+
+def test_arms_meet_at_a_tuned_point_under_each_condition():
+    assert settings_of("edges=1,2,lr=0.1") == {"edges": "1,2", "lr": "0.1"}
+    assert list(candidates({"a": ["lr=1"], "b": ["lr=1"]})) == ["lr=1"]
+    assert candidates({"a": [""], "b": ["k=1"]}) == {"tuned": {"a": [""], "b": ["k=1"]}}
+    points = {"a": ["reward_scale=1", "reward_scale=2"], "b": ["reward_scale=1", "reward_scale=2,k=1"]}
+    assert list(candidates(points)) == ["reward_scale=1", "reward_scale=2,tuned"]
+
+
+@given(st.lists(st.integers(0, 40), min_size=1, unique=True), st.integers(2, 40))
+def test_deciding_seeds_are_never_pilots_and_a_higher_cap_keeps_their_order(seeds, cap):
+    tuning, plain = terms(SWEEP, seeds, max_seeds=cap), terms(["none", "x"], seeds, max_seeds=cap)
+    assert (set(tuning.pilots), plain.pilots) == (set(seeds), [])
+    assert len(set(tuning.deciding_seeds) - set(seeds)) == len(set(plain.deciding_seeds)) == cap
+    assert plain.deciding_seeds[: len(seeds)] == sorted(seeds)[:cap]
+    assert terms(SWEEP, seeds).deciding_seeds[:cap] == tuning.deciding_seeds
+
+
+def settled():
+    family = Frozen(env=ENV, algo="ppo", point="tuned", points={"none": "lr=1", "x": "lr=2"})
+    numbers = {"best": 300.0, "random": 100.0, "reach": 250.0, "margin": 20.0}
+    return terms(SWEEP).model_copy(update={"frozen": [family.model_copy(update=numbers)]})
+
+
+def test_the_same_study_changes_nothing_and_neither_does_a_new_name():
+    assert settled().revised(terms(SWEEP)) == settled()
+    renamed = settled().revised(terms({"base": SWEEP["none"], "y": SWEEP["x"]}), {"none": "base", "x": "y"})
+    assert (renamed.changes, renamed.comparisons) == ([], 1)
+    assert renamed.frozen[0].points == {"base": "lr=1", "y": "lr=2"}
+    assert not terms(["none", "x"], range(4)).revised(terms(["none", "x"], range(9))).changes
+
+
+def test_a_change_is_recorded_for_good_and_thaws_only_what_it_must():
+    wider = settled().revised(terms(SWEEP, margin="50%"))
+    assert (wider.frozen[0].margin, wider.frozen[0].reach) == (100, 250)
+    assert wider.revised(terms(SWEEP)).changes == ["the margin went from 10% to 50%", "the margin went from 50% to 10%"]
+
+    swapped = settled().revised(terms({"none": ["lr=1", "lr=3"], "y": ["lr=1"]}))
+    assert swapped.changes == ["the sweep of none changed", "the arm x was dropped", "the arm y was added"]
+    assert (swapped.comparisons, swapped.frozen[0].points, swapped.frozen[0].best) == (2, {}, 300)
+    assert swapped.revised(terms(SWEEP)).comparisons == 2
+
+    for new in (terms(SWEEP, metric="auc"), terms(SWEEP, steps=2000), terms(SWEEP, range(5))):
+        assert (len(settled().revised(new).changes), settled().revised(new).frozen) == (1, [])
+
+
+def test_a_new_threshold_is_a_change():
+    old, new = (terms(SWEEP, metrics=parse_metrics({"s": {"steps_to": at}}, [ENV]), metric="s") for at in (1, 2))
+    assert old.revised(new).changes == ["the metric s was redefined"]
+
+
+def test_terms_are_read_back():
+    assert read_terms(Path()) is None
+    Path(TERMS).write_text(settled().model_dump_json())
+    assert read_terms(Path()) == settled()
+
+
+@pytest.mark.parametrize(
+    "damage",
+    ["", "[]", {"margin": "x"}, {"baseline": "y"}, {"max_seeds": 0}, {"metric": "s"}, {"format": 2}, {"seeds": []}],
+)
+def test_damaged_terms_are_refused(damage):
+    Path(TERMS).write_text(damage if isinstance(damage, str) else json.dumps(settled().model_dump() | damage))
+    with pytest.raises(InputError, match=r"decide\.json cannot be read .* restore it"):
+        read_terms(Path())

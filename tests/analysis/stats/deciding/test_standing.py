@@ -1,0 +1,116 @@
+"""Stored terms, changes to them, and the rows that deciding gives."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from analysis import InputError
+from analysis.experiment import Experiment
+from tests.analysis.stats.made import decisions, experiment, results, terms
+
+ARMS = {"none": [100] * 32, "up": [500] * 16, "near": [110] * 32}
+
+
+def test_sequential_rows_have_their_n_their_margin_and_the_seeds_to_come():
+    rows = experiment(ARMS, {}).comparisons.query("metric == 'final'").set_index("arm")
+    assert rows[["test", "verdict", "difference", "n", "n_baseline", "margin"]].to_numpy().tolist() == [
+        ["sequential", "better", 400, 16, 16, 50],
+        ["sequential", "undecided", 10, 32, 32, 50],
+    ]
+    more = rows[["seeds_needed", "more_seeds", "more_baseline_seeds"]]
+    assert more.loc["near"].tolist() == [64, 32, 32]
+    assert more.loc["up"].isna().all()
+    assert rows[["p", "p_adjusted"]].isna().all(axis=None)
+    looks = experiment(ARMS, {}).looks
+    assert looks[["arm", "n", "verdict"]].to_numpy().tolist() == [
+        ["up", 16, "better"],
+        ["near", 16, "undecided"],
+        ["near", 32, "undecided"],
+    ]
+    assert looks.iloc[2][["low", "high"]].tolist() == rows.loc["near", ["low", "high"]].tolist()
+
+
+def test_without_deciding_there_is_no_new_column_and_no_look():
+    assert experiment(ARMS).comparisons.columns[-1] == "n_baseline"
+    assert experiment(ARMS).looks.empty
+
+
+def test_the_other_metrics_are_paired_on_shared_seeds_and_the_uneven_means_are_explained():
+    baseline, arm = np.random.default_rng(0).normal(100, 10, (2, 32))
+    found = experiment({"none": baseline, "up": 400 + arm[:16]}, {})
+    row = found.comparisons.set_index("metric").loc["auc"]
+    expected = stats.ttest_rel(0.6 * (400 + arm[:16]), 0.6 * baseline[:16])  # a curve's mean is 0.6 of its end
+    assert row[["test", "n", "n_baseline"]].tolist() == ["paired", 16, 16]
+    assert row[["low", "high"]].tolist() == pytest.approx(expected.confidence_interval())
+    assert found.summary.query("metric == 'final'")["n"].tolist() == [32, 16]
+    assert found.caveats[0].startswith("The arms have from 16 to 32 seeds")
+
+
+def test_few_shared_seeds_are_not_worth_pairing():
+    found = experiment({"none": list(range(10)), "x": {seed: seed**2 for seed in range(5, 15)}}, {})
+    assert found.comparisons.set_index("metric").loc["auc", ["test", "n"]].tolist() == ["welch", 10]
+
+
+def test_stored_terms_decide_unasked_and_what_is_frozen_is_kept():
+    stored = experiment({arm: scores[:16] for arm, scores in ARMS.items()}, terms=terms([*ARMS])).terms
+    found = experiment(ARMS, terms=stored, random=-9000)
+    assert (found.terms.frozen, found.terms.changes) == (stored.frozen, [])
+    assert [each.margin for each in found.standing.decisions] == [50, 50]
+
+
+@pytest.mark.parametrize(
+    ("asked", "baseline", "said"),
+    [
+        ({"margin": "25"}, None, "the margin went from 10% to 25"),
+        ({"max_seeds": 32}, None, "the cap on seeds went from 256 to 32"),
+        ({"metric": "auc"}, None, "the metric went from final to auc"),
+        ({}, "up", "the baseline went from none to up"),
+    ],
+)
+def test_terms_are_changed_only_in_the_open(asked, baseline, said):
+    stored = results(ARMS, terms=experiment(ARMS, terms=terms([*ARMS])).terms)
+    assert f"changed after they were set: {said}." in Experiment(stored, baseline, decide=asked).caveats[0]
+    assert not Experiment(stored, "none", decide={"margin": "10 %"}).terms.changes
+
+
+def test_dropping_an_arm_loosens_nothing_and_it_keeps_its_row():
+    before = decisions(ARMS, {}, terms=terms([*ARMS]))
+    fewer = experiment(ARMS, terms=terms([*ARMS])).terms.revised(terms(["none", "up"]))
+    for stored in (fewer, None):
+        after = decisions(ARMS, {}, terms=stored, dropped=["near"])
+        assert {arm: each.looks for arm, each in after.items()} == {arm: each.looks for arm, each in before.items()}
+        assert not after["near"].open
+    deleted = decisions({arm: ARMS[arm] for arm in ("none", "up")}, {}, terms=fewer)
+    assert deleted["up"].looks == before["up"].looks
+
+
+def test_a_dropped_arm_stays_in_holms_correction():
+    arms = {"none": [0, 0, 0, 0], "x": [1, 2, 3, 4], "gone": [1, -1, 2, -2]}
+    row = experiment(arms, dropped=["gone"]).comparisons.iloc[0]
+    assert row["p_adjusted"] == pytest.approx(2 * stats.ttest_1samp([1, 2, 3, 4], 0).pvalue)
+
+
+def test_one_pair_keeps_the_reports_sequential_row():
+    found = experiment(ARMS, {})
+    _, rows = found.pair("up", "none")
+    assert rows["arm"].tolist() == ["up", "up"]
+    assert rows.iloc[0].equals(found.comparisons.iloc[0])
+
+
+def test_runs_at_a_shorter_budget_than_the_terms_are_not_looked_at_and_a_longer_one_is_a_change():
+    assert decisions(ARMS, {}, terms=terms([*ARMS], steps=2000))["up"].n == 0
+    assert experiment(ARMS, terms=terms([*ARMS], steps=500)).terms.changes == [
+        "the budget of Toy-v0 went from 500 to 1,000"
+    ]
+
+
+def test_a_part_of_a_study_shows_only_its_own_families():
+    whole = terms([*ARMS]).model_copy(update={"algos": ["a2c", "ppo"]})
+    assert set(Experiment(replace(results(ARMS), terms=whole)).comparisons["algo"]) == {"ppo"}
+
+
+def test_one_arm_has_nothing_to_decide():
+    with pytest.raises(InputError, match="none is the only arm"):
+        experiment({"none": [1, 2]}, {})
