@@ -28,7 +28,11 @@ def command(
     runs = write_pack(experiment.results, experiment.trained, out)
     for note in experiment.results.notes:
         say(note)
-    if unfinished := len(experiment.results.unfinished):
+    for run in (damaged := experiment.results.damaged):
+        say(f"Damaged, and not packed: {run.reason}")
+    if running := len(experiment.results.running):
+        say(f"Running or interrupted runs, of which the copy has the curves so far: {running:,}")
+    if unfinished := len(experiment.results.unfinished) - len(damaged) - running:
         say(f"Unfinished runs, of which the copy has only the names: {unfinished:,}")
     size = sum(path.stat().st_size for path in out.iterdir() if path.is_file())
     say(f"Packed {len(runs):,} runs into {out} ({size / 1000:,.0f} kB)")

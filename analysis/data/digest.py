@@ -2,9 +2,11 @@
 
 import hashlib
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
+
+from ablate_format.metrics import WINDOW, Metric
 
 BINS = 50
 LOSSES = ("loss", "policy_loss", "value_loss")
@@ -33,10 +35,7 @@ class Digest:
 def digest(episodes: Columns, updates: Columns, evaluations: Columns, budget: int) -> Digest:
     usable = np.isfinite(episodes["return"])
     steps, returns = episodes["step"][usable], episodes["return"][usable]
-    late = returns[steps * 10 > budget * 9]
-    final = late.mean() if late.size else returns[-1] if returns.size else np.nan
-    # A part in which no episode ended takes the latest value, or else the first.
-    curve = _fill_backward(_fill_forward(_binned(steps, returns, budget)))
+    final, curve = _final_and_curve(steps, returns, budget)
     fingerprint = hashlib.sha256(steps.astype("<i8").tobytes() + returns.astype("<f8").tobytes()).hexdigest()[:16]
 
     # A row of updates is the mean since the row before, so it also stands for any empty part before it.
@@ -45,12 +44,46 @@ def digest(episodes: Columns, updates: Columns, evaluations: Columns, budget: in
         for name, values in updates.items()
         if name in _DIAGNOSTICS or name.endswith((".scale", ".clipped"))
     }
-    evaluation = np.nan
+    evaluation, facts = np.nan, _facts(updates)
     if evaluations and (at := evaluations["step"]).size:
-        evaluation = evaluations["return"][at == at[-1]].mean()
+        if np.isfinite(closing := evaluations["return"][at == at[-1]]).all():
+            evaluation = closing.mean()
+        facts |= _evaluation_facts(evaluations, episodes)
         if at[0] < at[-1]:
             curves["evaluation"] = _binned(at, evaluations["return"], budget)
-    return Digest(float(final), float(evaluation), curve, curves, _facts(updates), fingerprint)
+    return Digest(final, float(evaluation), curve, curves, facts, fingerprint)
+
+
+def measured(plain: Digest, episodes: Columns, budget: int, metrics: Mapping[str, Metric], env: str) -> Digest:
+    """The digest with the values of these metrics too."""
+    values, curves, unreached = dict(plain.metrics), dict(plain.metric_curves), set(plain.unreached)
+    for name, metric in metrics.items():
+        values[name] = np.nan
+        if (column := episodes.get(f"info.{metric.info}")) is not None and (known := np.isfinite(column)).any():
+            values[name], curves[name] = _final_and_curve(episodes["step"][known], column[known], budget)
+        elif (threshold := metric.threshold(env)) is not None:
+            if (step := steps_to(episodes, threshold)) is None:
+                unreached.add(name)
+            values[name] = float(budget if step is None else min(step, budget))
+    return replace(plain, metrics=values, metric_curves=curves, unreached=frozenset(unreached))
+
+
+def steps_to(episodes: Columns, threshold: float) -> int | None:
+    """The first step at which the mean of the last `WINDOW` episodes reaches the threshold, if it ever does."""
+    usable = np.isfinite(episodes["return"])
+    if usable.sum() < WINDOW:
+        return None
+    # Taking the threshold off first keeps a run of returns that equal it from falling short by a rounding.
+    excess = np.convolve(episodes["return"][usable] - threshold, np.ones(WINDOW), "valid")
+    reached = episodes["step"][usable][WINDOW - 1 :][excess >= 0]
+    return int(reached[0]) if reached.size else None
+
+
+def so_far(whole: Digest, episodes: Columns, budget: int) -> Digest:
+    """That of a run in training: no score yet, and no curve beyond its latest episode."""
+    ahead = np.arange(BINS) > (bin_of(episodes["step"][-1], budget) if episodes["step"].size else -1)
+    curves = {name: np.where(ahead, np.nan, curve) for name, curve in whole.metric_curves.items()}
+    return Digest(np.nan, np.nan, np.where(ahead, np.nan, whole.returns), whole.curves, {}, "", {}, curves)
 
 
 def up_to(table: Columns, budget: int) -> Columns:
@@ -66,8 +99,26 @@ def bin_of(steps: np.ndarray | int, budget: int) -> np.ndarray:
     return np.asarray(np.minimum(np.maximum((steps * BINS - 1) // budget, 0), BINS - 1))
 
 
+def _final_and_curve(steps: np.ndarray, values: np.ndarray, budget: int) -> tuple[float, np.ndarray]:
+    late = values[steps * 10 > budget * 9]
+    final = late.mean() if late.size else values[-1] if values.size else np.nan
+    # A part in which no episode ended takes the latest value, or else the first.
+    return float(final), _fill_backward(_fill_forward(_binned(steps, values, budget)))
+
+
+def _evaluation_facts(evaluations: Columns, episodes: Columns) -> dict[str, float]:
+    """How many had no finite return; and the longest episode, unless one in training ended at just that length."""
+    facts = {}
+    if unscored := int((~np.isfinite(evaluations["return"])).sum()):
+        facts["unscored_evaluations"] = float(unscored)
+    if "length" in evaluations and (longest := evaluations["length"].max()) not in episodes.get("length", ()):
+        facts["longest_evaluation"] = float(longest)
+    return facts
+
+
 def _facts(updates: Columns) -> dict[str, float]:
-    """`first_entropy`, `last_entropy`, and for each normalizer its largest `.change` and how often it `.erased`."""
+    """`first_entropy` and `last_entropy`; and for each normalizer its largest `.change`, and how often it `.erased`
+    the reward or was `.floored`."""
     rows, facts = len(updates.get("step", ())), {}
     if rows and "entropy" in updates:
         entropy = updates["entropy"]
@@ -76,6 +127,8 @@ def _facts(updates: Columns) -> dict[str, float]:
         label, _, kind = name.rpartition(".")
         if kind == "change":
             facts[name] = float(np.fmax.reduce(updates[name], initial=0))
+        elif kind == "floored":
+            facts[name] = float(np.nan_to_num(updates[name]).mean())
         elif kind == "scale" and label.startswith("reward."):
             scale = updates[name]
             # Older results have no `.rms`, so only an output of next to nothing counts there.

@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from ablate_format.decide import Terms
+from ablate_format.metrics import Metric
 from analysis.data.digest import Columns, Digest
 
 Seed = int | str  # other tools may name a run instead of numbering it
@@ -43,6 +45,7 @@ class Run:
     episodes: Callable[[], Columns]  # step, return, length, and any info.KEY
     digest: Callable[[int], Digest]  # of the steps up to a budget
     updates: Callable[[], Columns] = dict  # step and the diagnostics, or nothing
+    agent_damage: str = ""  # what is wrong with its saved agent, on which no score rests
 
     @property
     def settings(self) -> Mapping[str, Any]:
@@ -58,6 +61,14 @@ class Unfinished(NamedTuple):
     reason: str = ""  # for a damaged run, the file and what is wrong with it
 
 
+class Reported(NamedTuple):
+    """The seeds that were run or planned when a report first compared arms."""
+
+    env: str
+    algo: str
+    seeds: Sequence[Seed]
+
+
 @dataclass(frozen=True)
 class Results:
     name: str
@@ -71,11 +82,13 @@ class Results:
     units: Mapping[str, str] = field(default_factory=dict)  # by environment, where a log counts other than steps
     notes: Sequence[str] = ()  # the choices made in reading
     readings: Sequence[str] = ()  # which column of a log was the score, which the clock, and what was left out
-    metrics: Mapping[str, Any] = field(default_factory=dict)  # the study's [metrics]; each digest has their values
-    terms: Any = None  # those of deciding, if the study decides
+    metrics: Mapping[str, Metric] = field(default_factory=dict)  # the study's [metrics]; each digest has their values
+    terms: Terms | None = None  # those of deciding, if the study decides
     report: Mapping[str, Any] = field(default_factory=dict)  # the study's [report], as written
     running: Sequence[Run] = ()  # the unfinished runs that have episodes. Their curves are NaN where they have not been
     dropped: Sequence[str] = ()  # the arms that have runs, and that the study no longer lists
+    warnings: Mapping[str, Mapping[str, str]] = field(default_factory=dict)  # by environment and kind of finding
+    reported: Sequence[Reported] = ()
 
     @property
     def damaged(self) -> list[Unfinished]:

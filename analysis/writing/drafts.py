@@ -2,6 +2,7 @@
 
 import ctypes
 import errno
+import hashlib
 import os
 import shutil
 import sys
@@ -39,6 +40,11 @@ def replacing(out: Path, outgoing: Callable[[Sequence[str]], Collection[str]], l
                 thread.submit(lambda: _swap(folder, aside, old) or _move_in(folder, old, new)).result()
         finally:
             _discard(draft, aside)
+
+
+def checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:16]
 
 
 def files_in(folder: Path) -> Iterator[str]:

@@ -1,6 +1,5 @@
 """Which files of a folder are a report's, and so the next report's to replace."""
 
-import hashlib
 import json
 import os
 from collections.abc import Collection, Iterator, Sequence
@@ -9,7 +8,7 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 
 from analysis.errors import InputError
-from analysis.writing.drafts import files_in, replacing
+from analysis.writing.drafts import checksum, files_in, replacing
 
 WRITTEN = ".files.json"  # in a report: the checksum of each of its files
 PAGE = "index.html"
@@ -28,11 +27,6 @@ def publishing(out: Path, sources: Sequence[Path] = (), names: Collection[str] =
         yield draft
         written = {name: checksum(draft / name) for name in sorted(files_in(draft))}
         (draft / WRITTEN).write_text(json.dumps(written, indent=0), encoding="utf-8", newline="")
-
-
-def checksum(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()[:16]
 
 
 def _require_apart(out: Path, sources: Sequence[Path]) -> None:

@@ -6,16 +6,19 @@ from pathlib import Path
 
 import numpy as np
 
+from ablate_format.folder.damage import seal
+
 BUDGET = 1000
 DESIGN = {"design": "factorial", "factors": {"none": [], "a": ["a"], "b": ["b"], "a+b": ["a", "b"]}}
 UPDATES = {"loss": (1, 3), "policy_loss": (-1, 1), "value_loss": (2, 400)}
 
 
-def store(arms, random=2.0, planned=(), env="Toy-v0", point="", root="out", **study):
+def store(arms, random=2.0, planned=(), env="Toy-v0", point="", root="out", sealed=False, warnings=None, **study):
     """Add one family to a folder. `arms` maps a name to its runs, which get the seeds 0, 1 and so on.
 
-    A run is a list of (step, return), or a dict with these as `episodes`. Its `evaluations` are the same, its `updates`
-    are columns, and its other keys go into run.json.
+    A run is a list of (step, return) or (step, return, length), or a dict with these as `episodes`. Its `evaluations`
+    are the same, its `updates` and `info` are columns, and its other keys go into run.json, unless they are None.
+    With `sealed`, each run has an agent, and run.json the files' checksums.
     """
     root, key = Path(root), {"format": 1, "env": env, "algo": "ppo", "point": point}
     groups = json.loads((root / "study.json").read_text())["groups"] if (root / "study.json").exists() else []
@@ -26,17 +29,23 @@ def store(arms, random=2.0, planned=(), env="Toy-v0", point="", root="out", **st
             folder = root / _slug(env) / "ppo" / f"{index}{point}" / f"seed-{seed}"
             folder.mkdir(parents=True)
             for name in {"episodes", "evaluations"} & set(run):
-                _write(folder / f"{name}.csv", ["step", "return", "length"], [(*row, 1) for row in run.pop(name)])
+                info = run.pop("info", {}) if name == "episodes" else {}
+                rows = [(*(*row, 1)[:3], *more) for row, *more in zip(run.pop(name), *info.values(), strict=True)]
+                _write(folder / f"{name}.csv", ["step", "return", "length", *(f"info.{key}" for key in info)], rows)
             updates = run.pop("updates", UPDATES)
             rows = list(zip(*updates.values(), strict=True))
             rows = [(BUDGET * (at + 1) // len(rows), *row) for at, row in enumerate(rows)]
             _write(folder / "updates.csv", ["step", *updates], rows)
             manifest = key | {"arm": arm, "seed": seed, "status": "done", "steps": BUDGET} | run
             manifest["settings"] = {"steps": BUDGET} | run.get("settings", {})
-            (folder / "run.json").write_text(json.dumps(manifest))
+            if sealed:
+                (folder / "agent.safetensors").write_text(f"the agent of {arm}, seed {seed}")
+                manifest["files"] = {path.name: seal(path.read_bytes()) for path in sorted(folder.iterdir())}
+            (folder / "run.json").write_text(json.dumps({name: of for name, of in manifest.items() if of is not None}))
     study = {"format": 1, "name": "toy", "baseline": groups[0]["arm"], "groups": groups} | study
     (root / "study.json").write_text(json.dumps(study))
-    (root / _slug(env) / "random.json").write_text(json.dumps(key | {"mean": random, "standard_error": 0.1}))
+    played = {"mean": random, "standard_error": 0.1} | ({"warnings": warnings} if warnings else {})
+    (root / _slug(env) / "random.json").write_text(json.dumps(key | played))
 
 
 def flat(*scores):
