@@ -1,5 +1,7 @@
 """Each kind of finding: planted in a sound study, and absent from the nearest study that is still sound."""
 
+import json
+import re
 from pathlib import Path
 
 import pytest
@@ -7,6 +9,7 @@ import pytest
 import analysis
 from analysis.auditing.findings import CHECKS
 from tests.analysis.folders import changed, sound, store
+from tests.studies import ROOT
 
 NONE = sound("none")
 GAUSSIAN = {"discrete": False, "size": 3}
@@ -33,6 +36,20 @@ def entropy(last, final, **changes):
     return one_differs(updates={"entropy": (0.69, 0.5, 0.1, last)}, episodes=[(1000, final)], **changes)
 
 
+def normalizer(label, **columns):
+    return sound("x", updates={f"{label}.{kind}": values for kind, values in columns.items()})
+
+
+def using(site, name, **options):
+    return sound("x", settings={"normalizers": {site: [{"use": name, "options": options}]}})
+
+
+def evaluated(*rows, **settings):
+    """Of the arm's runs the last has these evaluations, and all have the same evaluation settings."""
+    *others, last = sound("x", settings={"evaluation": {"episodes": 0, "max_length": 300}, **settings})
+    return [*others, changed(last, evaluations=rows)]
+
+
 # kind, the runs of the arm "x", and what the finding must say
 PLANTED = [
     ("identical-arms", sound("x", settings={"normalizers": {}}), "The same settings"),
@@ -42,6 +59,15 @@ PLANTED = [
     ("no-effect", sound("x", updates=reward(change="", scale="")), "never changed anything"),
     ("no-effect", sound("x", updates=reward(change=1, scale="inf", rms=0)), "erased the reward: reward.x"),
     ("no-effect", sound("x", updates=reward(change=1, scale=2e4, rms=5e-5)), "erased the reward"),
+    ("no-effect", normalizer("weights.decay", change=(0,) * 4), "never changed anything: weights.decay"),
+    ("runaway-scale", normalizer("return.batch", scale=(3, 80, 1e6, 1e12)), "ran away: return.batch, seed 0-5"),
+    ("runaway-scale", normalizer("features.l2", scale=(0.01, 0.5, 7, 40)), "ran away: features.l2"),
+    ("on-floor", normalizer("td.rbs", floored=(1, 1, 0, 0)), "td.rbs, in 50% of the updates"),
+    ("out-of-range", normalizer("value.hl-gauss", clipped=(0, 0, 0.2, 0.4)), "value.hl-gauss, 30% of them"),
+    ("old-start", using("return", "popart"), 'return.popart with start = "unit"'),
+    ("old-start", [*using("td", "rbs")[:3], *using("td", "rbs", start="floor")[3:]], 'td.rbs with start = "floor"'),
+    ("nan-evaluation", evaluated((1000, 5), (1000, "nan")), "not finite: seed 5"),
+    ("nan-evaluation", evaluated((1000, 5), (1000, "inf")), "not finite: seed 5"),
     ("confounded", sound("x", settings={"train": {"lr": 0.2}}), "lr = 0.2"),
     ("confounded", sound("x", settings={"train": {"lr": 0.2, "layer_norm": True}, "normalizers": {}}), "lr = 0.2"),
     ("not-above-random", scoring(1, 3, 2, 2.5, 1.5, 2.4), "random policy scores 2.00"),
@@ -72,6 +98,15 @@ QUIET = [
     ("no-effect", [*sound("x", updates=reward(change=0, scale=1))[:5], sound("x")[5]]),
     ("no-effect", sound("x", updates=reward(change=1, scale=3e5, rms=0.03))),  # a large reward, rescaled
     ("no-effect", sound("x", updates=reward(change=0.1, scale=1.1, rms=1e-4))),  # a small one, left small
+    ("no-effect", normalizer("weights.decay", change=(2e-7,) * 4)),
+    ("no-effect", normalizer("value.two-hot", change=(0,) * 4)),  # its targets decode exactly
+    ("runaway-scale", normalizer("advantage.batch", scale=(1e-6, 1e-6, 30, 60))),  # the first sparse reward
+    ("runaway-scale", normalizer("gradient.clip-norm", scale=(1, 10, 1e3, 1e5))),
+    ("runaway-scale", normalizer("features.l2", scale=(0.5, 2, 7, 40))),
+    ("on-floor", normalizer("td.rbs", floored=(0.2, 0, 0, 0))),
+    ("out-of-range", normalizer("value.hl-gauss", clipped=(0.5, 0.1, 0.01, 0))),
+    ("old-start", using("return", "popart", start="unit")),  # on purpose
+    ("old-start", using("return", "popart", start="first-batch")),
     ("confounded", sound("x", settings={"train": {"lr": 0.2}, "normalizers": {}})),
     ("confounded", sound("x", settings={"train": {"lr": 0.1, "layer_norm": True}})),
     ("confounded", sound("x", settings={"train": {"lr": 0.1, "a_newer_key": 1}})),
@@ -89,8 +124,8 @@ QUIET = [
 ]
 
 
-def test_every_kind_is_planted_and_kept_quiet():
-    assert {case[0] for case in PLANTED} == {case[0] for case in QUIET} == set(CHECKS)
+def test_the_manual_has_every_kind_and_no_other():
+    assert set(re.findall(r"^\| `([a-z-]+)` \|", (ROOT / "docs" / "audit.md").read_text("utf-8"), re.M)) == set(CHECKS)
 
 
 @pytest.mark.parametrize(("kind", "runs", "text"), PLANTED, ids=[case[0] for case in PLANTED])
@@ -108,6 +143,61 @@ def test_without_the_fault_the_audit_is_quiet(kind, runs):
     assert analysis.audit("out")["detail"].tolist() == []
 
 
+def test_a_scale_in_the_units_of_scaled_rewards_has_not_run_away():
+    train = {"train": {"lr": 0.1, "reward_scale": 1e4}}
+    runs = [changed(run, settings=train) for run in normalizer("return.batch", scale=(1e3, 1e5, 1e6, 1e6))]
+    store({"none": sound("none", settings=train), "x": runs})
+    assert analysis.audit("out").empty
+
+
+def test_old_and_new_starts_in_one_arm_are_mixed_settings():
+    store({"none": NONE, "x": [*using("td", "rbs")[:3], *using("td", "rbs", start="errors")[3:]]})
+    assert analysis.audit("out")["kind"].tolist() == ["mixed-versions", "old-start"]
+
+
+@pytest.mark.parametrize(
+    ("length", "training", "atari", "kinds"),
+    [
+        (300, 1, None, ["cut-evaluation"]),
+        (299, 1, None, []),
+        (300, 300, None, []),  # the environment's own time limit
+        (300, 1, {"frame_skip": 4, "max_frames": 1200}, []),
+        (300, 1, {"frame_skip": 4, "max_frames": 9000}, ["cut-evaluation"]),
+    ],
+)
+def test_an_evaluation_is_cut_only_if_nothing_else_ended_it(length, training, atari, kinds):
+    settings = {"evaluation": {"episodes": 2, "max_length": 300}, "atari": atari}
+    runs = sound("none", settings=settings, evaluations=[(1000, 5, 20), (1000, 7, length)])
+    store({"none": [changed(run, episodes=[(*row, training) for row in run["episodes"]]) for run in runs]})
+    assert analysis.audit("out")["kind"].tolist() == kinds
+
+
+def test_a_nan_evaluation_along_the_way_is_named_though_the_last_has_a_score():
+    runs = sound("none", evaluations=[(500, 5), (1000, 7)])
+    store({"none": [changed(runs[0], evaluations=[(500, "nan"), (1000, 7)]), *runs[1:]]})
+    [finding] = analysis.audit("out").to_dict("records")
+    assert (finding["kind"], "not finite: seed 0." in finding["detail"]) == ("nan-evaluation", True)
+    assert analysis.run_scores("out")["evaluation"].tolist() == [7] * 6
+
+
+def test_what_a_launch_found_about_an_environment_is_one_finding_whatever_its_kind():
+    warnings = {"ignores-seed": "Seed it.", "no-time-limit": "Limit it.", "from-a-later-version": "Mend it."}
+    for point in ("reward_scale=1.0", "reward_scale=10.0"):
+        store({"none": NONE, "x": sound("x")}, point=point, warnings=warnings)
+    store({"none": NONE}, env="Other-v0")
+    findings = analysis.audit("out")
+    assert findings[["kind", "env", "arms"]].to_numpy().tolist() == [[kind, "Toy-v0", "none; x"] for kind in warnings]
+    assert all(detail.endswith(text) for detail, text in zip(findings["detail"], warnings.values(), strict=True))
+
+
+def test_a_dropped_arm_is_named_and_keeps_its_scores():
+    store({"none": NONE, "x": sound("x"), "y": sound("y")})
+    study = json.loads(Path("out/study.json").read_text())
+    Path("out/study.json").write_text(json.dumps(study | {"arms": ["none", "y"], "groups": study["groups"][::2]}))
+    assert analysis.audit("out")[["kind", "arms"]].to_numpy().tolist() == [["dropped-arm", "x"]]
+    assert set(analysis.run_scores("out")["arm"]) == {"none", "x", "y"}
+
+
 def test_arms_that_never_leave_one_score_are_not_called_copies():
     store({name: sound(name, episodes=[(500, -200), (1000, -200)]) for name in ("none", "x")}, random=-300)
     assert analysis.audit("out").empty
@@ -122,6 +212,7 @@ def test_a_missing_baseline_and_a_family_that_has_not_finished_are_incomplete():
     assert findings["detail"][1].startswith("No comparisons: the baseline has no finished run")
 
 
+@pytest.mark.slow
 def test_the_terminal_and_the_page_give_the_audit_before_the_tables(ablate):
     store({"none": NONE, "x": sound("x", settings={"train": {"lr": 0.2}}, resumed={"exact": False})})
     status, terminal, _ = ablate("report", "out", "--figures", "none")

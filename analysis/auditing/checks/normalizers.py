@@ -1,0 +1,103 @@
+"""Whether each normalizer did what it is there for."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from ablate_format.starts import UNSTATED
+from analysis.auditing.cases import Case, Fault, Task, seeds_text
+from analysis.data.digest import BINS
+from analysis.data.scores import Scored, members
+
+# Of the input's norm. Below 1e-6 is rounding, but weight decay's real change is that small, and a value's encoding
+# should change nothing.
+_NO_CHANGE = {"weights": 0.0, "value": -math.inf}
+_ROUNDING = 1e-6
+_IN_REWARD_UNITS = ("reward", "return", "td", "advantage")
+_LEAST_RETURN = 100  # a new critic's values and normalized returns come near this, however small the rewards
+_TIMES_RETURN, _TIMES_LEAST, _TIMES_START = 100, 10, 1000
+_MOST_FLOORED = 0.1
+_MOST_CLAMPED = 0.05
+
+
+def no_effect(case: Case) -> Iterator[Fault]:
+    for arm, runs in case.done():
+        for label, changes in _facts(runs, "change"):
+            if (changes <= _NO_CHANGE.get(label.partition(".")[0], _ROUNDING)).all():
+                remedy = "The arm does not test it here. Tighten its limit, or use an environment that reaches it."
+                yield Fault((arm,), "A normalizer never changed anything", label, remedy)
+        for label, shares in _facts(runs, "erased"):
+            if (shares > 0.5).mean() >= 0.5:
+                remedy = "Centring a constant reward leaves nothing to learn from. Only scale it, as return-scale does."
+                yield Fault((arm,), "A normalizer erased the reward", label, remedy)
+
+
+def runaway_scale(case: Case) -> Iterator[Fault]:
+    remedy = "It may be feeding on the network's own output. See the diagnostics; bound it, or lower the learning rate."
+    returns = np.fmax.reduce([np.abs(each.digest.returns) for each in members(case.arms)], axis=None, initial=0)
+    for arm, runs in case.done():
+        seeds: dict[str, list[int | str]] = {}
+        for each in runs:
+            for label in _labels(each, "scale"):
+                if _ran_away(each, label, returns):
+                    seeds.setdefault(label, []).append(each.run.seed)
+        for label, own in seeds.items():
+            yield Fault((arm,), "A normalizer's scale ran away", f"{label}, {seeds_text(own)}", remedy)
+
+
+def _ran_away(each: Scored, label: str, returns: float) -> bool:
+    site, scale = label.partition(".")[0], each.digest.curves[f"{label}.scale"]
+    if site in _IN_REWARD_UNITS:
+        # Growth alone says nothing here: a sound scale leaps when the first sparse reward comes.
+        size = max(returns * abs(each.run.settings.get("train", {}).get("reward_scale", 1)), _LEAST_RETURN)
+        beyond = (scale > _TIMES_RETURN * size) & (scale > _TIMES_LEAST * np.fmin.reduce(scale))
+        return not each.digest.facts.get(f"{label}.erased") and int(beyond.sum()) > 1
+    # A clipped gradient's scale is the gradient's norm, which is the reason for clipping it.
+    first, last = np.fmax.reduce(scale[: BINS // 10]), np.fmin.reduce(scale[-BINS // 10 :])
+    return site != "gradient" and bool(last > _TIMES_START * first > 0)
+
+
+def on_floor(case: Case) -> Iterator[Fault]:
+    remedy = "There it multiplies by a constant. Lower its floor if the rewards are small; raise it if they are sparse."
+    for arm, runs in case.done():
+        for label, shares in _facts(runs, "floored"):
+            if (shares > _MOST_FLOORED).mean() >= 0.5:
+                particulars = f"{label}, in {np.nanmedian(shares):.0%} of the updates"
+                yield Fault((arm,), "A normalizer's scale sat on its floor", particulars, remedy)
+
+
+def out_of_range(case: Case) -> Iterator[Fault]:
+    remedy = "The critic cannot learn values beyond its bins. Widen `low` and `high` to hold the discounted returns."
+    for arm, runs in case.done():
+        for label in (label for label in _labels(runs[0], "clipped") if label.startswith("value.")):
+            curves = np.array([each.digest.curves.get(f"{label}.clipped", np.zeros(BINS)) for each in runs])
+            # The second half, since returns outgrow a range as the policy learns.
+            if (share := float(np.nan_to_num(curves[:, BINS // 2 :]).mean())) > _MOST_CLAMPED:
+                yield Fault((arm,), "Targets lay outside the critic's range", f"{label}, {share:.0%} of them", remedy)
+
+
+def old_start(task: Task) -> Iterator[Fault]:
+    """An arm that asks for the old start has it on purpose."""
+    remedy = "That start can ruin a run whatever the method's merit. To judge the method, train it in a new folder."
+    for arm, runs in task.runs():
+        found = {
+            f'{site}.{name} with {option} = "{value}"'
+            for (site, name), options in UNSTATED.items()
+            for option, value in options.items()
+            for each in runs
+            for use in each.run.settings.get("normalizers", {}).get(site, ())
+            if use["use"] == name and option not in use.get("options", {})
+        }
+        if found:
+            yield Fault((arm,), "Trained with a normalizer's old start", ", ".join(sorted(found)), remedy)
+
+
+def _facts(runs: Sequence[Scored], kind: str) -> Iterator[tuple[str, np.ndarray]]:
+    """Each normalizer that has this kind of fact, with every run's."""
+    for name in dict.fromkeys(name for each in runs for name in each.digest.facts if name.endswith(f".{kind}")):
+        yield name.removesuffix(f".{kind}"), np.array([each.digest.facts.get(name, math.nan) for each in runs])
+
+
+def _labels(each: Scored, kind: str) -> list[str]:
+    return [name.removesuffix(f".{kind}") for name in each.digest.curves if name.endswith(f".{kind}")]

@@ -1,0 +1,88 @@
+"""Whether each arm was tuned far enough, and as much as the others."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+
+from ablate_format.points import CONDITIONS, settings_of
+from analysis.auditing.cases import Fault, Task
+from analysis.data.scores import Scored, values
+from analysis.text import numbers
+
+_ENDS_AT_ONE = ("gamma", "gae_lambda", "epochs", "minibatches", "num_envs", "rollout")  # and any setting at zero
+
+
+def sweep_edge(task: Task) -> Iterator[Fault]:
+    """A best point within a standard error of its neighbour lies on a plateau, where a wider sweep gains little."""
+    remedy = "A better value may lie beyond it, so the arm may be underrated. Extend the sweep that way."
+    for arm, points in task.points.items():
+        if len(scores := _choosing_scores(task, points)) < 2 or arm in task.results.dropped:
+            continue
+        best = max(scores, key=lambda point: scores[point].mean())
+        for key, text in settings_of(best).items():
+            value, line = _number(text), _along(best, key, list(points))
+            if not line or value == 0 or (value == 1 and key in _ENDS_AT_ONE) or min(line) < value < max(line):
+                continue
+            neighbour = scores.get(line[min(line, key=lambda other: abs(other - value))])
+            if neighbour is not None and _is_ahead(scores[best], neighbour):
+                particulars = f"{key} = {text} is the {'largest' if value > max(line) else 'smallest'} that was tried"
+                yield Fault((arm,), "The best point is at the edge of the sweep", particulars, remedy)
+
+
+def _choosing_scores(task: Task, points: Mapping[str, Sequence[Scored]]) -> dict[str, np.ndarray]:
+    """Those by which the point is chosen, signed so that higher is better."""
+    metric, sign, pilots = (terms.metric, terms.sign, terms.pilots) if (terms := task.terms) else ("final", 1, [])
+    chosen = {at: [each for each in runs if not pilots or each.run.seed in pilots] for at, runs in points.items()}
+    return {at: sign * scores for at, runs in chosen.items() if (scores := values(runs, metric)).size}
+
+
+def _along(point: str, key: str, points: Sequence[str]) -> dict[float, str]:
+    """The other points that differ in this setting alone, by its value. None, unless it is a number in all."""
+    ours = settings_of(point)
+    line = {
+        _number(theirs[key]): other
+        for other in points
+        if other != point and key in (theirs := settings_of(other)) and theirs | {key: ours[key]} == ours
+    }
+    return line if all(map(math.isfinite, [*line, _number(ours[key])])) else {}
+
+
+def _is_ahead(best: np.ndarray, other: np.ndarray) -> bool:
+    error = math.sqrt(sum(scores.var(ddof=1) / scores.size for scores in (best, other) if scores.size > 1))
+    return bool(best.mean() - other.mean() > error)
+
+
+def _number(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        return math.nan
+
+
+def unequal_tuning(task: Task) -> Iterator[Fault]:
+    """A normalizer's own option does not count, since the other arms have no such setting to tune."""
+    remedy = (
+        "At `tuned`, the difference may come from the tuning. Give every arm the same grid, or compare at one point."
+    )
+    shared = {key for _, runs in task.runs() for key in runs[0].run.settings.get("train", {})}
+    grids = {
+        arm: dict.fromkeys(_part(point, shared) for point in points)
+        for arm, points in task.points.items()
+        if arm not in task.results.dropped or arm == task.baseline
+    }
+    for arm, grid in grids.items():
+        if grid != (usual := grids.get(task.baseline, grid)):
+            particulars = f"it got {_grid_text(grid)}, and the baseline {_grid_text(usual)}"
+            yield Fault((arm,), "Tuned on another grid than the baseline", particulars, remedy)
+
+
+def _part(point: str, shared: set[str]) -> frozenset[tuple[str, str]]:
+    """Another tool's logs do not say which settings all the arms have, so there each one counts."""
+    tuned = {key: value for key, value in settings_of(point).items() if key not in CONDITIONS}
+    return frozenset((key, value) for key, value in tuned.items() if key in shared or not shared)
+
+
+def _grid_text(grid: Mapping[frozenset[tuple[str, str]], None]) -> str:
+    points = [",".join("=".join(filter(None, setting)) for setting in sorted(part)) or "no sweep" for part in grid]
+    return f"{numbers.counted(len(points), 'point')} ({numbers.listing(points, most=6)})"
