@@ -39,7 +39,7 @@ class Metric(BaseModel):
 def parse_metrics(table: object, envs: Collection[str]) -> dict[str, Metric]:
     if not isinstance(table, Mapping):
         raise InputError(f"metrics: must be a table of names, each with {_FORMS}")
-    metrics = {}
+    metrics: dict[str, Metric] = {}
     for name, entry in table.items():
         with about(f"metrics.{name}"):
             if not (isinstance(name, str) and re.fullmatch(r"\w[\w-]{0,39}", name)):

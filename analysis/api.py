@@ -6,7 +6,7 @@ A source is a results folder, a packed copy or another tool's logs, or a list of
 
 import warnings
 from pathlib import Path
-from typing import Unpack
+from typing import Unpack, cast
 
 import pandas as pd
 
@@ -109,7 +109,7 @@ def report(
 def pack(source: Source, *, out: str | Path, **options: Unpack[Options]) -> pd.DataFrame:
     """Write a small copy to `out`, from which `report` gives the same tables. Returns each run's scores."""
     check(options)
-    experiment = require_runs(_read(source, None, {**options}), source)
+    experiment = require_runs(_read(source, None, cast(Keywords, options)), source)
     return write_pack(experiment.results, experiment.trained, Path(out))
 
 

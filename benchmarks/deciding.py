@@ -121,7 +121,7 @@ def made_up() -> Iterator[tuple[str, Mapping[str, Truth]]]:
     tail = 50 * np.exp(_NORMAL)
     yield "Skewed", shifted([500 + tail.mean() - tail] * (ARMS + 1), 50)
 
-    def family(baseline: np.ndarray, equal: np.ndarray, behind: np.ndarray, others: int = 0) -> dict[str, Truth]:
+    def family(baseline: np.ndarray, equal: np.ndarray, behind: np.ndarray, *, others: int = 0) -> dict[str, Truth]:
         cases = {"0": equal, "the margin": behind}
         return {
             name: Truth([baseline, *[arm] * (ARMS - others), *[baseline] * others], 50) for name, arm in cases.items()

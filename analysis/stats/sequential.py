@@ -32,7 +32,7 @@ class Rule(NamedTuple):
     reach: float | np.ndarray
 
     def half_width(self, n: int, spread: float | np.ndarray) -> np.ndarray:
-        """Student's interval, widened for the share of seeds that could collapse without one having been seen."""
+        """Student's interval, widened for collapses so rare that `n` seeds may all have missed them."""
         alpha = ALPHA / (2 * self.comparisons) * n / sum(self.looks)
         student = -special.stdtrit(n - 1, alpha) * spread / math.sqrt(n)
         return np.asarray(np.hypot(student, self.reach * (1 - alpha ** (1 / n))))

@@ -203,7 +203,8 @@ class FamilyLooks:
             if arm in self._pairs:
                 wanted = self._pairs[arm][side][:n]
             elif name in self.points:
-                wanted = self.seeds.paired(*[(name, self.points[name])] * 2, self._pilot_count)[0][:n]
+                alone = name, self.points[name]
+                wanted = self.seeds.paired(alone, alone, self._pilot_count)[0][:n]
             else:
                 wanted, more[side] = [place for places in self._pilots(name) for place in places], self.terms.looks[0]
             missing = [place for place in wanted if place.scored is None]
