@@ -11,7 +11,7 @@ from ablate_format.decide import Decide, Terms
 from ablate_format.points import is_tuned, tuned_point
 from analysis.auditing import findings
 from analysis.data.results import Family, Results
-from analysis.data.scores import Arms, Meaning, meanings, score_all
+from analysis.data.scores import Arms, Meaning, meanings, metrics_of, score_all
 from analysis.errors import InputError, unknown
 from analysis.readers import read
 from analysis.readers.options import Options, Source, as_paths
@@ -49,6 +49,8 @@ class Experiment:
         self._given_scales, self._decide = scales, decide
         deciding = results.runs and (decide is not None or results.terms is not None)
         self._terms = terms_for(results, self.baseline, decide or {}) if deciding else None
+        if decide and "metric" in decide and not any(self.metric in metrics_of(arms) for arms in self.trained.values()):
+            raise InputError(f"decide.metric: no run has a score for {self.metric}; choose another")
 
     @property
     def metric(self) -> str:
@@ -173,7 +175,7 @@ class Experiment:
 
     @cached_property
     def findings(self) -> list[findings.Finding]:
-        return findings.audit(self.results, self.trained, self.baseline)
+        return findings.audit(replace(self.results, terms=self.terms), self.trained, self.baseline)
 
     @cached_property
     def notes(self) -> list[str]:
@@ -223,6 +225,8 @@ def gather(source: Source, baseline: str | None = None, **options: Unpack[Keywor
 
 def require_runs(experiment: Experiment, source: Source) -> Experiment:
     if not experiment.results.runs:
+        if damaged := experiment.results.damaged:
+            raise InputError(damaged[0].reason)
         folder = as_paths(source)[0]
         raise InputError(f"{folder} has no finished run yet; see `ablate status {folder}`")
     return experiment
