@@ -129,7 +129,8 @@ class Trainer:
         self._random_policies = []
         if work:
             with progress.watch(self._place.root, cohorts, self._observer) as tally:
-                Dispatch(work, self._workers, self._place, tally).run(self.membership.lease.release)
+                dispatch = Dispatch(work, self._workers, self._place, tally, self.launch.options.stall_timeout)
+                dispatch.run(self.membership.lease.release)
 
     @cached_property
     def _place(self) -> Workplace:
@@ -147,7 +148,7 @@ def started(launch: Launch, observer: progress.Observer, *, in_process: bool) ->
         with ExitStack() as stack:
             cluster = None
             if options.scheduler:
-                cluster = Cluster(options.scheduler, options.device, options.jobs, observer.note)
+                cluster = Cluster(options.scheduler, options.device, options.jobs, observer.note, options.worker_wait)
                 stack.enter_context(closing(cluster))
             membership = stack.enter_context(join(launch.grid, launch.root, observer.note))
             if cluster:

@@ -2,36 +2,57 @@
 
 A lease is a JSON file and a lock beside it, and counts only while the lock is held. So a killed process leaves
 nothing to time out, and a cohort of any size takes one file descriptor. Leases are taken under the folder's lock.
+
+Some file systems keep each machine's locks to that machine. So a launch also renews its lease, and one from another
+machine counts, with those of its workers, for as long as it does.
 """
 
 import json
+import os
+import socket
+import threading
+import time
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
-
 from ablation.store import lock
 from ablation.store.manifests import replace_file
 
+_RENEWAL = 5  # seconds
+_EXPIRY = 90  # seconds: longer than NFS caches a file's time
+
 
 class Lease:
-    def __init__(self, root: Path, study: str, keys: Sequence[str] = ()):
-        """`study` is a digest of study.json, and `keys` are paths within `root` that nobody else may write."""
+    def __init__(self, root: Path, study: str, keys: Sequence[str] | None = None, launch: str | None = None):
+        """`study` is a digest of study.json, and `keys` are paths within `root` that nobody else may write.
+
+        A launch's own lease has no keys. A worker's names it as `launch`.
+        """
         self.name = uuid.uuid4().hex
         self._path = _path(root, self.name)
         self._path.parent.mkdir(exist_ok=True)
-        self._lock = FileLock(self._path.with_suffix(".lock"))
+        self._lock = lock.flock(self._path.with_suffix(".lock"))
         self._lock.acquire()
+        self._released = threading.Event()
+        content = {"study": study, "keys": keys or [], "launch": launch or self.name, "host": socket.gethostname()}
         try:
-            replace_file(self._path, json.dumps({"study": study, "keys": keys}).encode(), durable=False)
+            replace_file(self._path, json.dumps(content).encode(), durable=False)
         except BaseException:
             self.release()
             raise
+        if keys is None:
+            threading.Thread(target=self._renew, daemon=True).start()
+
+    def _renew(self) -> None:
+        while not self._released.wait(_RENEWAL):
+            with suppress(OSError):
+                os.utime(self._path)
 
     def release(self) -> None:
+        self._released.set()
         with suppress(OSError):
             self._path.unlink()
         self._lock.release()
@@ -43,8 +64,20 @@ def exists(root: Path, name: str) -> bool:
     return _path(root, name).exists()
 
 
-def is_live(root: Path, name: str) -> bool:
+def is_locked(root: Path, name: str) -> bool:
     return exists(root, name) and lock.is_held(_path(root, name).with_suffix(".lock"))
+
+
+def is_live(root: Path, name: str) -> bool:
+    if is_locked(root, name):
+        return True
+    try:
+        launch = json.loads(_path(root, name).read_bytes())["launch"]
+        host = json.loads(_path(root, launch).read_bytes())["host"]
+    except (OSError, ValueError, KeyError):
+        return False
+    # If the launch's lock shows here, so would this one.
+    return host != socket.gethostname() and _is_recent(_path(root, launch)) and not is_locked(root, launch)
 
 
 def studies(root: Path) -> set[str]:
@@ -57,11 +90,11 @@ def claimed(root: Path) -> set[str]:
 
 
 @contextmanager
-def claim(root: Path, study: str, keys: Sequence[str]) -> Iterator[set[str]]:
+def claim(root: Path, study: str, keys: Sequence[str], launch: str | None = None) -> Iterator[set[str]]:
     """Hold those of `keys` that nobody else does, for a block."""
     with lock.hold(root):
         free = set(keys) - claimed(root)
-        lease = Lease(root, study, sorted(free))
+        lease = Lease(root, study, sorted(free), launch)
     try:
         yield free
     finally:
@@ -70,10 +103,22 @@ def claim(root: Path, study: str, keys: Sequence[str]) -> Iterator[set[str]]:
 
 def sweep(root: Path) -> None:
     """Remove what killed processes left. The caller holds the folder's lock."""
+    leases: dict[str, list[Path]] = {}
     for path in _folder(root).glob("*"):
-        if not is_live(root, path.name.strip(".").partition(".")[0]):
-            with suppress(OSError):
-                path.unlink()
+        leases.setdefault(path.name.strip(".").partition(".")[0], []).append(path)
+    for name, paths in leases.items():
+        # Another machine may be in the middle of taking one that has no JSON yet.
+        if not (is_live(root, name) if exists(root, name) else any(map(_is_recent, paths))):
+            for path in paths:
+                with suppress(OSError):
+                    path.unlink()
+
+
+def _is_recent(path: Path) -> bool:
+    try:
+        return abs(time.time() - path.stat().st_mtime) < _EXPIRY
+    except OSError:
+        return False
 
 
 def _live(root: Path) -> list[dict[str, Any]]:

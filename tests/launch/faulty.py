@@ -1,9 +1,12 @@
 """Environments and normalizers that misbehave on cue, and ways to stop a launch in this process."""
 
+import contextlib
 import itertools
 import json
+import multiprocessing
 import os
 import signal
+import time
 from pathlib import Path
 
 import gymnasium
@@ -12,6 +15,7 @@ import torch
 
 import ablation
 from ablation import Normalizer
+from ablation.launch.scheduling import stalls
 from ablation.training.recording import Recorder
 
 FAULTY = Path(__file__).as_posix()
@@ -21,6 +25,39 @@ def unseeded():
     """What it shows does not follow from its seed. An episode has 30 steps."""
     env = gymnasium.make("MountainCar-v0", max_episode_steps=30)
     return gymnasium.wrappers.TransformObservation(env, lambda x: x + os.urandom(1)[0] / 255, env.observation_space)
+
+
+class Hangs(gymnasium.Wrapper):
+    """Its first step never returns, whatever exception comes."""
+
+    def step(self, action):
+        while True:
+            with contextlib.suppress(Exception):
+                time.sleep(1000)
+
+
+def hanging():
+    return gymnasium.wrappers.TimeLimit(Hangs(gymnasium.make("CartPole-v1")), 100)
+
+
+class HangsInTraining(Normalizer):
+    site = "advantage"
+
+    def apply(self, state, x, context):
+        time.sleep(1000)
+
+
+def with_a_child_process():
+    child = multiprocessing.get_context("fork").Process(target=os.getpid)
+    child.start()
+    child.join()
+    return gymnasium.make("CartPole-v1")
+
+
+def only_true_stalls(monkeypatch):
+    """On a loaded machine any call may outlast a test's short timeout."""
+    judge = stalls.Stalls._judge
+    monkeypatch.setattr(stalls.Stalls, "_judge", lambda *each: "Hangs" in (each[-1].call or "") and judge(*each))
 
 
 class Outgrows(Normalizer):

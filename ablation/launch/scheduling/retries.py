@@ -1,6 +1,7 @@
 """The pieces of a launch, and what is left of each after a worker has had it.
 
 A piece is tried again after a fault, from its checkpoints. A cohort is halved until the runs at fault are alone.
+Each try of a job that stalls takes the whole timeout, so that gets fewer.
 """
 
 from collections.abc import Sequence
@@ -14,7 +15,6 @@ from ablation.launch.workers import job
 from ablation.launch.workers.faults import Fault
 from ablation.launch.workers.local import Seat
 from ablation.launch.workers.progress import Tally
-from ablation.store import leases
 from ablation.store.writer import mark_failed
 from ablation.study.specs import RunSpec
 
@@ -28,6 +28,10 @@ class Training:
 
     def keys(self) -> list[str]:
         return [existing.key_of(run) for run in self.cohort.runs]
+
+    def __str__(self) -> str:
+        first, *others = self.keys()
+        return f"The cohort of {first} and {len(others)} more" if others else first
 
     def perform(self, place: job.Workplace, seat: Seat) -> None:
         job.train_cohort(self.cohort, place, seat)
@@ -45,9 +49,11 @@ class Training:
         return left
 
     def _retries(self, place: job.Workplace, tally: Tally) -> Sequence["Training"]:
-        runs, died = self.cohort.runs, self.faults[-1].traceback is None
-        if len(runs) == 1 and len(self.faults) >= MOST_FAULTS and self.give_up(place, tally):
+        runs, died, stalled = self.cohort.runs, self.faults[-1].traceback is None, self.faults[-1].stalled
+        if len(runs) == 1 and (stalled or len(self.faults) >= MOST_FAULTS) and self.give_up(place, tally):
             return []
+        if stalled:
+            return self._apart(tally)
         if died:
             tally.note(f"A worker was lost. Its cohort of {len(runs)} goes on from step {self.cohort.start:,}.")
         # A first death is more likely the machine's doing than a run's, and halves train more slowly.
@@ -56,10 +62,19 @@ class Training:
         halves = runs[: len(runs) // 2], runs[len(runs) // 2 :]
         return [replace(self, cohort=replace(self.cohort, runs=half)) for half in halves]
 
+    def _apart(self, tally: Tally) -> Sequence["Training"]:
+        """Arm by arm, and then run by run."""
+        runs = self.cohort.runs
+        arms = [[run for run in runs if run.arm == arm] for arm in dict.fromkeys(run.arm for run in runs)]
+        if len(runs) > 1:
+            tally.note(f"{self} {self.faults[-1].reason}. Its {'arms' if arms[1:] else 'runs'} go on apart.")
+        parts = arms if arms[1:] else [[run] for run in runs]
+        return [replace(self, cohort=replace(self.cohort, runs=part)) for part in parts]
+
     def give_up(self, place: job.Workplace, tally: Tally) -> bool:
         """Mark the runs as failed by their last fault. False if another launch has them by now."""
         fault = self.faults[-1]
-        with leases.claim(place.root, place.study, self.keys()) as keys:
+        with place.claim(self.keys()) as keys:
             for run in existing.unfinished(
                 place.root, [run for run in self.cohort.runs if existing.key_of(run) in keys]
             ):
@@ -79,6 +94,9 @@ class RandomPolicy:
     def keys(self) -> list[str]:
         return [existing.random_policy_key(self.env)]
 
+    def __str__(self) -> str:
+        return f"The random policy on {self.env}"
+
     def perform(self, place: job.Workplace, seat: Seat) -> None:
         job.score_random_policy(self.env, self.source, self.protocol, place)
 
@@ -87,7 +105,7 @@ class RandomPolicy:
             if score["mean"] is None:
                 tally.note(f"The random policy has no score on {self.env}: its episodes never end, or are not finite.")
             return []
-        if fault and self.faults + 1 >= MOST_FAULTS:
+        if fault and (fault.stalled or self.faults + 1 >= MOST_FAULTS):
             tally.note(f"The random policy could not play {self.env}: {fault.reason}")
             return []
         return [replace(self, faults=self.faults + (fault is not None))]

@@ -3,8 +3,10 @@
 Every job is tied to its worker. Left to itself, Dask would pass a job that kills its worker on to the next.
 """
 
+import ctypes
 import gc
 import math
+import multiprocessing
 import os
 import pickle
 import platform
@@ -17,6 +19,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import psutil
 import torch
 from joblib.externals.loky.backend.reduction import dumps
 
@@ -29,9 +32,9 @@ from ablation.launch.workers.local import Ended, NoWorkersError, Seat
 from ablation.launch.workers.provenance import software
 from ablation.store import leases
 
-PATIENCE = 120  # seconds for which a cluster may have no worker
 _ROLL_CALL = 1  # seconds between asking the scheduler who is there
 _FILE_DELAY = 10  # seconds that a new file may take to show on another machine
+_ALL_PAUSED = "Dask has paused every worker, near its memory limit; raise their --memory-limit, or lower --cohort"
 
 _one_job = threading.Lock()  # torch's settings are the process's, and two launches may pick the same worker
 
@@ -43,11 +46,14 @@ class _Survey(NamedTuple):
     devices: Sequence[str] = ()
     machine: str = ""  # equal for workers that see the same GPUs
     threads: int = 1
-    memory: int = 0
+    host: str = ""
+    memory: int = 0  # bytes that are free on its host
+    allowance: float = math.inf  # bytes at which Dask would pause or end it
 
 
 class Cluster:
-    def __init__(self, address: str, device: str, most: int | None, note: Callable[[str], None]):
+    def __init__(self, address: str, device: str, most: int | None, note: Callable[[str], None], patience: float):
+        """`patience` is how many seconds it may have no worker for."""
         require_extra("dask", "distributed", "--scheduler")
         import distributed
 
@@ -56,42 +62,51 @@ class Cluster:
         except (OSError, ValueError) as error:
             raise InputError(f"--scheduler {address}: no Dask scheduler answers there ({error})") from None
         self._address, self._device, self._most, self._note = address, device, most, note
+        self._patience = patience
         self._surveys: dict[str, Any] = {}  # under way, by worker address
         self._objections: dict[str, str] = {}
         self._seats: dict[str, tuple[Seat, _Survey]] = {}
         self._jobs: dict[Seat, Any] = {}
-        self._present: set[str] = set()
+        self._present: dict[str, bool] = {}  # whether each worker has a nanny, which starts it again
+        self._paused: set[str] = set()
+        self._said_paused: set[str] = set()
+        self._interrupted: dict[Seat, float] = {}  # when each is surely dead, even if its address is in use again
         self._last_roll_call, self._last_staffed = float("-inf"), time.monotonic()
 
     @property
     def memory(self) -> int:
         """Bytes that each worker can take, at least."""
-        return min(survey.memory for _, survey in self._seats.values())
+        return memory_each([survey for _, survey in self._seats.values()])
 
     def admit(self, root: Path, lease: str) -> None:
         """Wait for the first workers, and refuse the cluster if any of them is unfit. Later ones are passed over."""
         self._survey = partial(_survey, root, lease, software(), self._device)
         self._roll_call()
         if len(self._present) < (self._most or 1):
-            self._note(f"Waiting up to {PATIENCE} s for workers to join {self._address}")
-        deadline = time.monotonic() + PATIENCE
-        while self._surveys or len(self._seats) < (self._most or 1):
+            self._note(f"Waiting up to {self._patience:g} s (--worker-wait) for workers to join {self._address}")
+        deadline = time.monotonic() + self._patience
+        while (awaited := self._surveys.keys() - self._paused) or len(self._ready()) < (self._most or 1):
             # A worker that is busy with somebody else's task answers when that ends.
-            if time.monotonic() > deadline and (self._seats or not self._surveys):
+            if time.monotonic() > deadline and (self._ready() or not awaited):
                 break
             time.sleep(0.1)
             self._roll_call()
             for address, objection in self._objections.items():
                 raise InputError(f"--scheduler: the worker at {address} {objection}")
-        if not self._seats:
-            raise InputError(f"--scheduler {self._address}: no worker joined within {PATIENCE} s; start `dask worker`")
+        if not self._ready():
+            nobody = f"no worker joined within {self._patience:g} s; start `dask worker`, or raise --worker-wait"
+            raise InputError(f"--scheduler {self._address}: {_ALL_PAUSED if self._paused else nobody}")
 
     def seats(self) -> Sequence[Seat]:
-        if self._seats or self._surveys:
+        if self._ready() or self._jobs or self._surveys.keys() - self._paused:
             self._last_staffed = time.monotonic()
-        elif time.monotonic() > self._last_staffed + PATIENCE:
-            raise NoWorkersError(f"{self._address} has had no worker for {PATIENCE} s. The same command goes on later.")
-        return [seat for seat, _ in self._seats.values()][: self._most]
+        elif time.monotonic() > self._last_staffed + self._patience:
+            why = f": {_ALL_PAUSED}" if self._paused else ""
+            raise NoWorkersError(
+                f"{self._address} has had no worker for {self._patience:g} s (--worker-wait){why}. "
+                "The same command goes on later."
+            )
+        return self._ready()[: self._most]
 
     def submit(self, seat: Seat, job: Job) -> None:
         self._jobs[seat] = self._send(seat.name, partial(_perform, job))
@@ -102,14 +117,28 @@ class Cluster:
         self._roll_call()
         for address in self._objections.keys() - known:
             self._note(f"Passing over the worker at {address}, which {self._objections[address]}")
-        ended = [seat for seat, job in self._jobs.items() if job.done() or seat.name not in self._present]
+        ended = [seat for seat, job in self._jobs.items() if job.done() or self._is_lost(seat)]
         return [(seat, self._outcome(seat)) for seat in ended]
+
+    def interrupt(self, seat: Seat, pid: int) -> None:
+        """A thread cannot be ended, so its worker is. A nanny can do that even if the worker no longer answers."""
+        nanny = self._present.get(seat.name, False)
+        if nanny or pid != os.getpid():  # a cluster of threads is the launch's own process
+            with suppress(Exception):  # a worker that ends itself gives no answer
+                self._client.run(_killer(pid), workers=[seat.name], nanny=nanny, callback_timeout=_FILE_DELAY)
+            self._interrupted[seat] = time.monotonic() + 2 * _ROLL_CALL
 
     def abandon(self, seat: Seat) -> None:
         self._jobs.pop(seat).release()
 
     def close(self) -> None:
         self._client.close()
+
+    def _ready(self) -> list[Seat]:
+        return [seat for address, (seat, _) in self._seats.items() if address not in self._paused]
+
+    def _is_lost(self, seat: Seat) -> bool:
+        return seat.name not in self._present or time.monotonic() > self._interrupted.get(seat, math.inf)
 
     def _send(self, address: str, call: Callable[[], object]) -> Any:
         # As bytes and a function that travels by value, so that the scheduler need not have ablate installed.
@@ -122,7 +151,8 @@ class Cluster:
 
         job = self._jobs.pop(seat)
         try:
-            if job.status not in ("finished", "error") or seat.name not in self._present:
+            if job.status not in ("finished", "error") or self._is_lost(seat):
+                self._seats.pop(seat.name, None)  # the scheduler may not know yet
                 return killed("its Dask worker left the cluster")
             fault: Fault | None = job.result(timeout=_FILE_DELAY)
             return fault
@@ -131,22 +161,33 @@ class Cluster:
         except Exception as error:
             return fault_of(error)
         finally:
+            self._interrupted.pop(seat, None)
             job.release()
 
     def _roll_call(self) -> None:
         """Learn which workers there are, and survey the new ones."""
         if time.monotonic() > self._last_roll_call + _ROLL_CALL:
             try:
-                self._present = set(self._client.nthreads())
+                workers = self._client.run_on_scheduler(
+                    lambda dask_scheduler: {
+                        address: (worker.status.name, bool(worker.nanny))
+                        for address, worker in dask_scheduler.workers.items()
+                    }
+                )
             except Exception as error:
-                self._present = set()
+                workers = {}
                 if not signals.requested:
                     raise ConnectionError(f"the scheduler at {self._address} no longer answers") from error
             self._last_roll_call = time.monotonic()
+            self._present = {address: nanny for address, (_, nanny) in workers.items()}
+            self._paused = {address for address, (status, _) in workers.items() if status == "paused"}
+            for address in sorted(self._paused - self._said_paused):
+                self._note(f"Dask has paused the worker at {address}, near its --memory-limit. It gets no new work.")
+            self._said_paused |= self._paused
         for known in (self._seats, self._surveys, self._objections):
-            for address in known.keys() - self._present:
+            for address in known.keys() - self._present.keys():
                 del known[address]
-        for address in sorted(self._present.difference(self._seats, self._surveys, self._objections)):
+        for address in sorted(set(self._present).difference(self._seats, self._surveys, self._objections)):
             self._surveys[address] = self._send(address, self._survey)
         for address in [address for address, survey in self._surveys.items() if survey.done()]:
             self._seat(address, self._surveys.pop(address))
@@ -170,8 +211,27 @@ def seat_for(address: str, survey: _Survey, others: Iterable[tuple[Seat, _Survey
     return Seat(address, min(survey.devices, key=in_use.__getitem__), survey.threads), survey
 
 
+def memory_each(surveys: Sequence[_Survey]) -> int:
+    """The workers of one host share its memory."""
+    sharing = Counter(survey.host for survey in surveys)
+    return int(min(min(survey.allowance, survey.memory / sharing[survey.host]) for survey in surveys))
+
+
+def _killer(pid: int) -> Callable[[], None]:
+    """It travels by value, so that a nanny need not import ablate."""
+
+    def kill() -> None:
+        process = psutil.Process(pid)
+        for each in [*process.children(recursive=True), process]:
+            with suppress(psutil.Error):
+                each.kill()
+
+    return kill
+
+
 def _survey(root: Path, lease: str, expected: dict[str, str | None], device: str) -> _Survey:
     """Runs on a worker."""
+    import dask
     import distributed
 
     own = software()
@@ -184,7 +244,7 @@ def _survey(root: Path, lease: str, expected: dict[str, str | None], device: str
         time.sleep(0.1)
     if not leases.exists(root, lease):
         return _Survey(f"does not see {root}; choose an --out on a file system that all workers share at one path")
-    if not leases.is_live(root, lease):
+    if not leases.is_locked(root, lease):
         return _Survey(f"does not see this launch's file lock in {root}; mount that with locks across machines")
     try:
         devices = choose_devices(device, None)
@@ -192,15 +252,30 @@ def _survey(root: Path, lease: str, expected: dict[str, str | None], device: str
         return _Survey(f"cannot use {error}")
     worker = distributed.get_worker()
     machine = f"{platform.node()} {os.environ.get('CUDA_VISIBLE_DEVICES')}"
-    memory = min(worker.memory_manager.memory_limit or math.inf, usable_memory())
-    return _Survey(None, devices, machine, worker.state.nthreads, int(memory))
+    manager = worker.memory_manager
+    share = min(manager.memory_pause_fraction or 1, dask.config.get("distributed.worker.memory.terminate") or 1)
+    allowance = share * (manager.memory_limit or math.inf)
+    return _Survey(None, devices, machine, worker.state.nthreads, platform.node(), usable_memory(), allowance)
 
 
 def _perform(job: Job) -> Fault | None:
+    process = multiprocessing.current_process()
     with _one_job:
-        fault = job()
+        # Python lets no daemon start a process, as many simulators must. Only the nanny's copy of the flag counts.
+        daemon, process.daemon = process.daemon, False
+        try:
+            fault = job()
+        finally:
+            process.daemon = daemon
+        _give_memory_back()
         if fault and torch.cuda.is_initialized():
-            gc.collect()
             with suppress(RuntimeError):
                 torch.cuda.empty_cache()
         return fault
+
+
+def _give_memory_back() -> None:
+    """Training keeps what it frees, which Dask would count against the worker for ever."""
+    gc.collect()
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)

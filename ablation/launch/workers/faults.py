@@ -12,6 +12,7 @@ class Fault:
     reason: str
     traceback: str | None = None  # None if the worker died
     full_disk: int | None = None  # the error number, if nothing more can be written
+    stalled: bool = False
 
 
 Job = Callable[[], Fault | None]

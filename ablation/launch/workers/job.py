@@ -4,7 +4,7 @@ import math
 import statistics
 import time
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import AbstractContextManager, closing
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -42,7 +42,10 @@ class Workplace:
     tensorboard: bool
 
     def is_open(self) -> bool:
-        return leases.is_live(self.root, self.lease)
+        return leases.is_locked(self.root, self.lease)
+
+    def claim(self, keys: Sequence[str]) -> AbstractContextManager[set[str]]:
+        return leases.claim(self.root, self.study, keys, self.lease)
 
     def manifest(self, run: RunSpec) -> manifests.Manifest:
         settings = {"settings": run.settings.model_dump(), "settings_hash": run.settings.digest()}
@@ -61,7 +64,7 @@ def train_cohort(cohort: Cohort, place: Workplace, seat: Seat) -> None:
     """Train those of its runs that are unfinished and nobody else's, until they end or the launch stops."""
     if signals.requested or not place.is_open():
         return
-    with leases.claim(place.root, place.study, [existing.key_of(run) for run in cohort.runs]) as keys:
+    with place.claim([existing.key_of(run) for run in cohort.runs]) as keys:
         runs = existing.unfinished(place.root, [run for run in cohort.runs if existing.key_of(run) in keys])
         writers = place.open(runs, seat.device)
         heartbeat = progress.Heartbeat(place.root, runs, writers)
@@ -113,7 +116,7 @@ class _Timer:
 def score_random_policy(env: str, source: EnvSource, protocol: dict[str, Any], place: Workplace) -> None:
     """Write the environment's random.json, unless somebody else has or is about to."""
     key = existing.random_policy_key(env)
-    with leases.claim(place.root, place.study, [key]) as keys:
+    with place.claim([key]) as keys:
         if not keys or existing.random_policy(place.root, env, protocol):
             return
         with reproducible(), signals.impatient():

@@ -10,10 +10,11 @@ import time
 import warnings
 from collections.abc import Iterator, Sequence
 from concurrent import futures
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from multiprocessing import resource_tracker
 from typing import NamedTuple, Protocol
 
+import psutil
 from joblib.externals.loky import ProcessPoolExecutor
 from joblib.externals.loky.process_executor import TerminatedWorkerError
 
@@ -21,7 +22,7 @@ from ablation.launch.workers import signals
 from ablation.launch.workers.faults import Fault, Job, fault_of, killed
 
 _ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "MKL", "OPENBLAS", "NUMEXPR", "NUMBA")}
-_IDLE_SECONDS = 30  # after which a worker gives its memory back
+_IDLE_SECONDS = 120  # after which a worker gives its memory back; longer than the pause between two rounds
 _PR_SET_PDEATHSIG = 1
 
 
@@ -49,22 +50,58 @@ class Workers(Protocol):
     def collect(self, timeout: float) -> Ended:
         """The jobs that have ended, after waiting this long at most for one."""
 
+    def interrupt(self, seat: Seat, pid: int) -> None:
+        """Break off a seat's job, which is stuck in the process `pid`, so that `collect` gives it. From any thread."""
+
     def abandon(self, seat: Seat) -> None:
         """Stop caring for a seat's job, and end it if that can be done."""
 
     def close(self) -> None: ...
 
 
+class _Interrupted(BaseException):
+    """Not an `Exception`, which an environment that tries a call again and again would catch."""
+
+
 class ThisProcess:
     def __init__(self, seat: Seat):
         self._seat = seat
+        self._interruptible = False
         self._ended: Ended = []
 
     def seats(self) -> Sequence[Seat]:
         return [self._seat]
 
     def submit(self, seat: Seat, job: Job) -> None:
-        self._ended.append((seat, job()))
+        try:
+            with self._interruptions():
+                fault = job()
+        except _Interrupted as error:
+            fault = fault_of(error)
+        self._ended.append((seat, fault))
+
+    def interrupt(self, seat: Seat, pid: int) -> None:
+        if sys.platform != "win32" and self._interruptible:
+            signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGURG)
+
+    @contextmanager
+    def _interruptions(self) -> Iterator[None]:
+        """Only a signal ends a sleep or a read. This one does nothing if it comes late."""
+        if sys.platform == "win32" or threading.current_thread() is not threading.main_thread():
+            yield
+            return
+
+        def break_off(*_: object) -> None:
+            if self._interruptible:
+                raise _Interrupted
+
+        handler = signal.signal(signal.SIGURG, break_off)
+        try:
+            self._interruptible = True
+            yield
+        finally:
+            self._interruptible = False
+            signal.signal(signal.SIGURG, handler or signal.SIG_DFL)
 
     def collect(self, timeout: float) -> Ended:
         ended, self._ended = self._ended, []
@@ -105,6 +142,14 @@ class Processes:
             time.sleep(timeout)
         done = futures.wait(self._jobs.values(), timeout, futures.FIRST_COMPLETED).done
         return [(seat, self._outcome(seat)) for seat, job in list(self._jobs.items()) if job in done]
+
+    def interrupt(self, seat: Seat, pid: int) -> None:
+        # The simulator that the job waits for may be a process of its own.
+        for worker in psutil.Process().children():
+            with suppress(psutil.Error):
+                for process in [*worker.children(recursive=True), worker] if worker.pid == pid else ():
+                    with suppress(psutil.Error):
+                        process.kill()
 
     def abandon(self, seat: Seat) -> None:
         job = self._jobs.pop(seat, None)

@@ -76,7 +76,7 @@ def test_deaths_split_a_cohort_from_the_second_on(monkeypatch):
 
     class Mortal(local.ThisProcess):
         def submit(self, seat, job):
-            piece = job.args[0].func.__self__
+            piece = job.args[0].args[1].func.__self__
             if isinstance(piece, retries.Training) and any(run.seed == 2 for run in piece.cohort.runs):
                 deaths.append(len(piece.cohort.runs))
                 super().submit(seat, lambda: killed("SIGSEGV"))
@@ -102,7 +102,7 @@ def test_runs_that_lost_the_last_worker_end_as_failed(monkeypatch):
             return super().seats()
 
         def submit(self, seat, job):
-            self.alive = not isinstance(job.args[0].func.__self__, retries.Training)
+            self.alive = not isinstance(job.args[0].args[1].func.__self__, retries.Training)
             super().submit(seat, job if self.alive else lambda: killed("SIGKILL"))
 
     monkeypatch.setattr(local, "ThisProcess", NeverReplaced)
