@@ -37,7 +37,7 @@ def replacing(out: Path, outgoing: Callable[[Sequence[str]], Collection[str]], l
             old = sorted(outgoing(new), key=lambda name: (name != last, name.startswith(".")))
             # Ctrl-C reaches only the main thread, which then waits for this one.
             with ThreadPoolExecutor(1) as thread:
-                thread.submit(lambda: _swap(folder, aside, old) or _move_in(folder, old, new)).result()
+                thread.submit(_put_in_place, folder, aside, old, new).result()
         finally:
             _discard(draft, aside)
 
@@ -56,15 +56,28 @@ def files_in(folder: Path) -> Iterator[str]:
             yield from (f"{path.name}/{name}" for name in files_in(path))
 
 
+def _put_in_place(folder: Path, aside: Path, old: Sequence[str], new: Sequence[str]) -> None:
+    """No file is opened for writing, so a hard link to an old one keeps its content."""
+    if _swap(folder, aside, old):
+        return
+    for name in new:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+    # All the old files go before a new one comes, so the two sets never mix.
+    for name in old:
+        (folder / name).unlink()
+    for name in new:
+        (folder / DRAFT / name).rename(folder / name)
+
+
 def _swap(folder: Path, aside: Path, old: Collection[str]) -> bool:
     """Exchange the folder for its draft in one step, if it holds nothing else and the system can."""
-    if sys.platform != "linux" or Path.cwd().is_relative_to(folder):
-        return False
-    exchange = getattr(ctypes.CDLL(None), "renameat2", None)
+    exchange = getattr(ctypes.CDLL(None), "renameat2", None) if sys.platform == "linux" else None
     if exchange is None or not _holds_only(folder, {*old, DRAFT, LOCK}):
         return False
     draft = folder / DRAFT
     try:
+        if Path.cwd().is_relative_to(folder):
+            return False
         shutil.copymode(folder, draft)
         (draft / LOCK).hardlink_to(folder / LOCK)
         draft.rename(aside)
@@ -82,17 +95,6 @@ def _holds_only(folder: Path, names: Collection[str]) -> bool:
             if not inner or not _holds_only(path, inner):
                 return False
     return True
-
-
-def _move_in(folder: Path, old: Sequence[str], new: Sequence[str]) -> None:
-    """All the old files go before a new one comes, so the two sets never mix. No file is opened for writing, so a
-    hard link to an old one keeps its content."""
-    for name in new:
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-    for name in old:
-        (folder / name).unlink()
-    for name in new:
-        (folder / DRAFT / name).rename(folder / name)
 
 
 def _discard(*folders: Path) -> None:

@@ -45,7 +45,9 @@ def _outgoing(out: Path, sources: Sequence[Path], names: Sequence[str]) -> set[s
     listed = _listed(out)
     present = {name for name in listed if _obstacle(out, name) is None and (out / name).is_file()}
     # A power cut can leave a file of ours empty.
-    ours = {name for name in present if listed[name] in (None, checksum(out / name)) or not (out / name).stat().st_size}
+    ours: set[str] = {
+        name for name in present if listed[name] in (None, checksum(out / name)) or not (out / name).stat().st_size
+    }
     read = {source.resolve(): source for source in sources}
     for name in sorted({*ours, *names}):
         if source := read.get(out.resolve() / name):
@@ -69,7 +71,9 @@ def _listed(out: Path) -> dict[str, str | None]:
         return {}
     if isinstance(listed, list):
         listed = dict.fromkeys([*map(str, listed), PAGE])
-    inside = {name: value for name, value in listed.items() if not {"/", ".."} & set(PurePosixPath(name).parts)}
+    inside: dict[str, str | None] = {
+        str(name): value for name, value in listed.items() if not {"/", ".."} & set(PurePosixPath(name).parts)
+    }
     return inside | {WRITTEN: None}
 
 

@@ -19,11 +19,11 @@ def few_seeds(case: Case) -> Iterator[Fault]:
 
 
 def optional_stopping(task: Task) -> Iterator[Fault]:
-    marks = [mark.seeds for mark in task.results.reported if mark[:2] == task.family[:2]]
+    marks = [set(mark.seeds) for mark in task.results.reported if mark[:2] == task.family[:2]]
     if task.terms or not marks:
         return
     # Of several sources, the first to be reported had the fewest.
-    seen = set(min(marks, key=len))
+    seen = min(marks, key=len)
     added = {arm: own for arm, runs in task.runs() if (own := {each.run.seed for each in runs} - seen)}
     if added:
         remedy = "If what it showed led to them, the p-values are too small. Use --decide, whose rule allows for that."

@@ -18,7 +18,7 @@ from analysis.readers.native import tables
 from analysis.readers.native.reported import read_reported
 from analysis.readers.native.study_file import present_tables
 
-_STATUSES = {"running": "still running or interrupted"}
+_RUNNING = "still running or interrupted"
 _LARGE_AGENT = 2**20  # bytes
 
 
@@ -49,7 +49,7 @@ def read_native(root: Path) -> Results:
         elif identity not in folders:
             unfinished.append(Unfinished(*_key(identity), "not started"))
         elif (status := (manifest := stored.manifests[folder := folders[identity]])["status"]) not in FINISHED:
-            unfinished.append(Unfinished(*_key(identity), _STATUSES.get(status, status)))
+            unfinished.append(Unfinished(*_key(identity), _RUNNING if status == "running" else status))
             if status == "running" and tables.has_episodes(folder):
                 running.append(_run(folder, manifest, metrics))
         elif damages := damage_of(folder, manifest, LOGS):

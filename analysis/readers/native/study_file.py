@@ -32,7 +32,7 @@ def present_tables(
                 metrics = parse_metrics(_without(table, set(listed) - set(envs)), envs)
             if (table := document.get("report", {})) != written.get("report", {}):
                 # It may name what only the folder still has, and what only the file has yet.
-                all_envs, algos, arms, points = ([run[at] for run in runs] for at in range(4))
+                all_envs, algos, arms, points = ([run[:4][at] for run in runs] for at in range(4))
                 report = parse_report(
                     _edited(report, written.get("report", {}), table),
                     arms=dict.fromkeys([*arms, *_names(document.get("arms")), *_names(document.get("factors"))]),
