@@ -43,11 +43,12 @@ def run(study: Study, **options: Any) -> pd.DataFrame:
     `only={"arm": ["none", "rbs"]}` for `--only`. A run that fails does not raise: look at its status.
     With `jobs=1` it trains in the calling process. A signal takes effect once checkpoints are saved.
     """
-    from ablation.launch.launch import prepare, train_missing
+    from ablation.launch.launch import prepare
+    from ablation.launch.rounds import train
     from ablation.launch.workers.progress import Silent
 
     launch = prepare(study, **options)
-    train_missing(launch, Silent(), in_process=launch.options.jobs == 1)
+    train(launch, Silent(), in_process=launch.options.jobs == 1)
     if launch.options.report:
         import analysis
 
@@ -60,9 +61,10 @@ def plan(study: Study, **options: Any) -> pd.DataFrame:
     """For each arm, how it differs from the baseline and how many of its runs are done and missing."""
     from ablation.launch.launch import prepare
     from ablation.launch.planning.overview import overview
+    from ablation.launch.rounds import outlook
 
     launch = prepare(study, **options, report=False)
-    return pd.DataFrame(overview(launch.grid, launch.selected, launch.missing()))
+    return pd.DataFrame(overview(launch.grid, outlook(launch)))
 
 
 def status(folder: str | Path) -> pd.DataFrame:

@@ -17,9 +17,10 @@ if TYPE_CHECKING:
 Study = Annotated[str, Argument(metavar="STUDY", help="A study file, or a bundled name such as quickstart.")]
 Command = Callable[..., None]
 
-_VALUES = ("seeds", "steps")  # typed as the study file would have them
+_VALUES = ("seeds", "steps", "max_seeds")  # typed as the study file would have them
 _AS_TYPED = {
     "out": Path | None,
+    "margin": str | None,
     "overrides": list[str] | None,
     "only": list[str] | None,
     **dict.fromkeys(_VALUES, str | None),

@@ -10,7 +10,9 @@ from ablation.launch.options import CostOptions
 
 if TYPE_CHECKING:
     from ablation.launch.launch import Launch
-    from ablation.study.specs import RunSpec
+    from ablation.launch.planning.cohorts import Cohort
+
+Rounds = list[list["Cohort"]]
 
 
 @options.flags_of(CostOptions)
@@ -22,27 +24,55 @@ def command(
 ) -> None:
     """Show how the arms differ, what is left to train, and its cost."""
     from ablation.cli import terminal
+    from ablation.launch import rounds
     from ablation.launch.planning.overview import overview
 
     launch = options.launch_from(study, flags)
+    notes, outlook, decides = rounds.notes(launch), rounds.outlook(launch), launch.grid.study.decide is not None
+    _show_arms(overview(launch.grid, outlook), launch.grid.study.baseline)
+    for note in [*launch.found.notes, *notes]:
+        terminal.say(note)
+
+    least = [launch.cohorts(runs) for runs in outlook.least]
+    most = [launch.cohorts(runs) for runs in outlook.most] if decides else []
+    if not decides:
+        terminal.say(f"{_runs(least)} of {len(launch.selected)} runs to train ({_steps(least)}) into {launch.root}")
+    elif not _runs(most):
+        terminal.say(f"Nothing to train: deciding needs no more runs in {launch.root}")
+    else:
+        terminal.say(f"At least {_runs(least):,} runs to train ({_steps(least)}), if every arm stops at its next look")
+        terminal.say(f"At most {_runs(most):,} ({_steps(most)}), if none stops before the cap, into {launch.root}")
+    if _runs(least + most) and not no_estimate:
+        terminal.say(_cost(launch, least, most))
+
+
+def _show_arms(rows: list[dict[str, Any]], baseline: str) -> None:
+    from ablation.cli import terminal
+
+    counts = {"done": "done", "missing": "missing"}
+    if rows and "missing_at_most" in rows[0]:
+        counts |= {"missing": "to train, at least", "missing_at_most": "at most"}
     # Environments and sweep points whose tables would read the same share one.
     tables: dict[str, list[tuple[Any, ...]]] = {}
-    for row in overview(launch.grid, launch.selected, launch.missing()):
-        cells = row["arm"], _description(row, launch.grid.study.baseline), row["done"], row["missing"]
+    for row in rows:
+        cells = row["arm"], _description(row, baseline), *(row[key] for key in counts)
         tables.setdefault(terminal.heading(row["env"], row["algo"], row["point"]), []).append(cells)
     headings: dict[tuple[Any, ...], list[str]] = {}
-    for heading, rows in tables.items():
-        headings.setdefault(tuple(rows), []).append(heading)
+    for heading, lines in tables.items():
+        headings.setdefault(tuple(lines), []).append(heading)
     for shared, names in headings.items():
         terminal.say("\n".join(names))
-        headers = ["arm", "against the baseline", "done", "missing"]
+        headers = ["arm", "against the baseline", *counts.values()]
         terminal.console().print(terminal.table(headers, shared, right=headers[2:]), "")
 
-    missing = launch.missing()
-    left = sum(run.settings.steps - cohort.start for cohort in launch.cohorts(missing) for run in cohort.runs)
-    terminal.say(f"{len(missing)} of {len(launch.selected)} runs to train ({left:,} steps) into {launch.root}")
-    if missing and not no_estimate:
-        terminal.say(_cost(launch, missing))
+
+def _runs(rounds: Rounds) -> int:
+    return sum(len(cohort.runs) for cohorts in rounds for cohort in cohorts)
+
+
+def _steps(rounds: Rounds) -> str:
+    left = (run.settings.steps - cohort.start for cohorts in rounds for cohort in cohorts for run in cohort.runs)
+    return f"{sum(left):,} steps"
 
 
 def _description(row: dict[str, Any], baseline: str) -> str:
@@ -54,14 +84,15 @@ def _description(row: dict[str, Any], baseline: str) -> str:
     return "\n".join(filter(None, parts))
 
 
-def _cost(launch: "Launch", missing: list["RunSpec"]) -> str:
+def _cost(launch: "Launch", least: Rounds, most: Rounds) -> str:
     from ablation.cli.terminal import duration
     from ablation.launch.planning.estimate import estimate
 
     try:
-        cost = estimate(launch.cohorts(missing), launch.devices)
+        cost = estimate(least + most, launch.devices)
     except Exception as error:
         raise InputError(f"a short trial of the study failed: {type(error).__name__}: {error}") from error
     memory = f", {cost.bytes_per_worker / 2**30:.1f} GiB of RAM each" if cost.bytes_per_worker else ""
     workers = f"{cost.workers} worker{'s' * (cost.workers > 1)}"
-    return f"Estimated from a short trial: {duration(cost.seconds)} on {workers}{memory}"
+    ends = [cost.seconds[: len(least)], *([cost.seconds[len(least) :]] if most else [])]
+    return f"Estimated from a short trial: {' to '.join(duration(sum(each)) for each in ends)} on {workers}{memory}"

@@ -13,13 +13,13 @@ from ablation.launch.options import Options
 def command(study: options.Study, **flags: Any) -> None:
     """Train the runs that are missing, then write the report. Running it again resumes."""
     from ablation.cli.display import display
-    from ablation.launch.launch import train_missing
+    from ablation.launch.rounds import train
     from ablation.store.status import run_states
 
     try:
         launch = options.launch_from(study, flags)
         with display() as observer:
-            train_missing(launch, observer)
+            complete = train(launch, observer)
     except KeyboardInterrupt:
         print("Interrupted. The same command goes on from the latest checkpoints.", file=sys.stderr)
         raise typer.Exit(130) from None
@@ -27,5 +27,5 @@ def command(study: options.Study, **flags: Any) -> None:
     status.show(run_states(launch.root))
     if launch.options.report:
         launch.report(report.command)
-    if launch.missing():
+    if not complete:
         raise typer.Exit(1)

@@ -40,17 +40,18 @@ class Launch:
     root: Path
     devices: list[str]  # one per worker; with a scheduler, a stand-in until its workers are known
     memory: int  # bytes that each worker's cohort may take
-    upgrade: existing.Upgrade
+    found: existing.Survey  # of the folder, when the launch was prepared or entered it
 
     def survey(self) -> existing.Survey:
-        return existing.survey(self.grid, self.root, self.upgrade, retrain_damaged=self.options.retrain_damaged)
+        """Of the folder as it is now."""
+        return existing.survey(self.grid, self.root, self.found.upgrade, retrain_damaged=self.options.retrain_damaged)
 
     def missing(self) -> list[RunSpec]:
-        finished = self.survey().finished
+        finished = self.found.finished
         return [run for run in self.selected if (*run.group, run.seed) not in finished]
 
     def cohorts(self, runs: Sequence[RunSpec]) -> list[Cohort]:
-        starts = list(map(self.survey().start_of, runs))
+        starts = list(map(self.found.start_of, runs))
         return form_cohorts(runs, self.grid.envs, self.devices, self.options.cohort, starts=starts, memory=self.memory)
 
     def report(self, write: Callable[[Path], object]) -> None:
@@ -65,10 +66,12 @@ class Launch:
 def prepare(study: StudyLike, **keywords: Any) -> Launch:
     """Check everything that can be checked. Nothing is written. The keywords are the fields of `Options`."""
     options = Options(**keywords)
-    parsed = load_study(study, options.changes())
+    parsed = load_study(study, options.changes(), decide=options.decides())
     require_device_name(options.device)
-    if options.report:
+    if options.report or parsed.decide:
         _require_our_analysis()
+    if parsed.decide and "seed" in (options.only or {}):
+        raise InputError("--only: a study that decides chooses its own seeds; lower --max-seeds, or --set decide=false")
 
     root = Path("results", parsed.name) if options.out is None else Path(options.out)
     grid, upgrade = existing.reconcile(resolve(parsed), root)
@@ -82,18 +85,17 @@ def prepare(study: StudyLike, **keywords: Any) -> Launch:
     memory = capacity.usable_memory()
     if options.jobs is None:
         devices = devices[: workers_that_fit(chosen, grid.envs, memory)]
-    launch = Launch(
+    sharded = options.shard is not None and not parsed.decide  # or else each round is shared out
+    return Launch(
         grid=grid,
         options=options,
-        selected=chosen[options.share()],
-        whole=None if options.shard is None else chosen,
+        selected=chosen[options.share()] if sharded else chosen,
+        whole=chosen if sharded else None,
         root=root,
-        upgrade=upgrade,
+        found=existing.survey(grid, root, upgrade, retrain_damaged=options.retrain_damaged),
         devices=devices,
         memory=memory // len(devices) - footprint.WORKER,
     )
-    launch.missing()
-    return launch
 
 
 def _require_our_analysis() -> None:
@@ -160,9 +162,9 @@ def started(launch: Launch, observer: progress.Observer, *, in_process: bool) ->
                 survey.carry_out()
             for note in survey.notes:
                 observer.note(note)
-            missing = launch.missing()
+            launch = replace(launch, found=launch.survey())
             membership.tidy_finished(tensorboard=options.tensorboard)
-            workers = cluster or _local_workers(launch, missing, in_process)
+            workers = cluster or _local_workers(launch, in_process)
             with signals.deferred(), closing(workers):
                 yield Trainer(launch, membership, workers, observer)
     except OSError as error:
@@ -172,10 +174,10 @@ def started(launch: Launch, observer: progress.Observer, *, in_process: bool) ->
         raise OSError(error.errno, f"cannot write to {launch.root}: {error.strerror}. {advice}") from error
 
 
-def _local_workers(launch: Launch, missing: Sequence[RunSpec], in_process: bool) -> local.Workers:
+def _local_workers(launch: Launch, in_process: bool) -> local.Workers:
     """No process starts before it has a job. The cores of those that will have none go to the emulators."""
-    busy = launch.devices[: max(len(launch.cohorts(missing)), 1)]
-    threads = emulator_threads(busy, capacity.usable_cores())
+    busy = None if launch.grid.study.decide else max(len(launch.cohorts(launch.missing())), 1)
+    threads = emulator_threads(launch.devices[:busy], capacity.usable_cores())
     seats = [local.Seat(str(index), device, threads) for index, device in enumerate(launch.devices)]
     return local.ThisProcess(seats[0]) if in_process else local.Processes(seats)
 
@@ -185,6 +187,7 @@ def _random_policies(launch: Launch) -> list[RandomPolicy]:
     work = []
     for env, settings in {run.env: run.settings for run in launch.selected}.items():
         protocol = {"atari": settings.model_dump()["atari"], "source": settings.sources.get(env)}
+        protocol |= {"env": settings.env.model_dump()} if settings.env else {}
         if not existing.random_policy(launch.root, env, protocol):
             work.append(RandomPolicy(env, launch.grid.envs[env], protocol))
     return work
@@ -194,8 +197,12 @@ def _announcement(launch: Launch, cohorts: Sequence[Cohort]) -> str:
     total, missing = len(launch.selected), sum(len(cohort.runs) for cohort in cohorts)
     if not missing:
         return f"Nothing to train: {total} of {total} runs are already in {launch.root}"
+    return f"Training {missing} of {total} runs {whereabouts(launch, cohorts)}"
+
+
+def whereabouts(launch: Launch, cohorts: Sequence[Cohort]) -> str:
     devices = ", ".join(dict.fromkeys(launch.devices))
     where = f"{devices} through {launch.options.scheduler}" if launch.options.scheduler else devices
     resumed = sum(len(cohort.runs) for cohort in cohorts if cohort.start)
     going_on = f"; {resumed} of them from checkpoints" if resumed else ""
-    return f"Training {missing} of {total} runs on {where} into {launch.root}{going_on}"
+    return f"on {where} into {launch.root}{going_on}"

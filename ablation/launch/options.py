@@ -4,12 +4,16 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
+from pydantic import Field
+
+from ablate_format.decide import typed_margin
 from ablation.errors import InputError, require_extra
 from ablation.study.checks import Count, NonNegative, checked
 
 Value = TypeVar("Value")
+_Jobs = Annotated[Count, Field(le=10_000)]
 
 
 def _option(default: Value, metavar: str | None, text: str, kind: Any = None) -> Value:
@@ -30,6 +34,11 @@ class StudyOptions:
     only: Mapping[str, Any] | None = _option(
         None, "KEY=VALUE", "Keep to one env, algo, arm, point or seed, as in arm=rbs. Repeatable."
     )
+    decide: bool = _option(False, None, "Add seeds in rounds until every arm is better, worse or equivalent.", bool)
+    margin: float | str | Mapping[str, float | str] | None = _option(
+        None, "X", "Decide, taking smaller differences as equivalent: 10%, 25 or ENV=25,ENV=5%. Default: 10%."
+    )
+    max_seeds: int | None = _option(None, "N", "Decide, with at most this many seeds an arm. Default: 256.")
     retrain_damaged: bool = _option(
         False, None, "Train again the finished runs whose files are damaged. The damaged copies are kept.", bool
     )
@@ -39,10 +48,15 @@ class StudyOptions:
             if (kind := option.metadata["kind"]) and (value := getattr(self, name)) is not None:
                 object.__setattr__(self, name, checked(kind, value, flag(name)))
 
+    def decides(self) -> bool:
+        """Whether the study is to decide even if its file does not say so."""
+        return self.decide or self.margin is not None or self.max_seeds is not None
+
     def changes(self) -> dict[str, Any]:
         """The values that replace the study file's, by dotted key."""
-        seeds = list(self.seeds) if isinstance(self.seeds, range | tuple) else self.seeds
-        shortcuts = {"seeds": seeds, "steps": self.steps}
+        margin = typed_margin(self.margin) if isinstance(self.margin, str) else self.margin
+        shortcuts: dict[str, Any] = {"seeds": self.seeds, "steps": self.steps}
+        shortcuts |= {"decide.margin": margin, "decide.max_seeds": self.max_seeds}
         return {**(self.overrides or {}), **{key: value for key, value in shortcuts.items() if value is not None}}
 
 
@@ -51,7 +65,7 @@ class CostOptions(StudyOptions):
     """And on what, which is all that the cost depends on."""
 
     jobs: int | None = _option(
-        None, "N", "Worker processes. Default: one per core or a few per GPU, if memory allows.", Count
+        None, "N", "Worker processes. Default: one per core or a few per GPU, if memory allows.", _Jobs
     )
     device: str = _option("auto", "NAME", "auto, cpu, cuda or cuda:K.", str)
     cohort: int | None = _option(None, "N", "The most runs that are trained together.", Count)

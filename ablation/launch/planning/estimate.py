@@ -3,10 +3,11 @@
 import math
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
+from typing import NamedTuple
 
 import torch
 from joblib.externals.loky import ProcessPoolExecutor
@@ -15,6 +16,7 @@ from ablation.envs.lookup import EnvSource
 from ablation.launch.planning.cohorts import Cohort
 from ablation.launch.planning.resources.capacity import usable_cores
 from ablation.study.settings import Evaluation
+from ablation.study.specs import RunSpec
 from ablation.training.agent import Agent, cohort_key
 from ablation.training.evaluation import evaluate
 from ablation.training.loop import train
@@ -25,29 +27,44 @@ _TRIAL_SECONDS = 0.5
 _TRIAL_LENGTH = 500  # steps of an evaluation episode; how long a trained policy will last is not known
 
 
+class Outlook(NamedTuple):
+    """A launch's runs: those that are finished, and the rest round by round. Only deciding has two ways to go."""
+
+    done: Sequence[RunSpec]
+    least: Sequence[Sequence[RunSpec]]
+    most: Sequence[Sequence[RunSpec]]
+
+
 @dataclass(frozen=True)
 class Estimate:
-    seconds: float
+    seconds: list[float]  # of each round
     workers: int
     bytes_per_worker: int | None  # None where the platform does not tell
 
 
-def estimate(cohorts: Sequence[Cohort], devices: Sequence[str]) -> Estimate:
+def estimate(rounds: Sequence[Sequence[Cohort]], devices: Sequence[str]) -> Estimate:
     """Writes nothing. The trials run in a fresh process, whose peak memory is then a worker's."""
     kinds: dict[object, list[Cohort]] = {}
-    for cohort in cohorts:
+    for cohort in chain.from_iterable(rounds):
         kinds.setdefault(cohort_key(cohort.runs[0]), []).append(cohort)
-    loads = [0.0] * min(len(devices), len(cohorts))
-    threads = max(usable_cores() // len(loads), 1)  # the cores that each worker's emulators have while all are busy
+    workers = min(len(devices), max(map(len, rounds)))
+    threads = max(usable_cores() // workers, 1)  # the cores that each worker's emulators have while all are busy
+    per_run = {}
     with ProcessPoolExecutor(max_workers=1) as executor:
-        for alike in kinds.values():
+        for kind, alike in kinds.items():
             # The cohort with the most normalizers, so that the estimate errs on the long side.
             heaviest = max(alike, key=lambda cohort: sum(len(run.settings.normalizers) for run in cohort.runs))
-            seconds = executor.submit(_trial, heaviest, devices[0], threads).result()
-            for cohort in alike:
-                left = 1 - cohort.start / cohort.runs[0].settings.steps
-                loads[loads.index(min(loads))] += seconds * left * len(cohort.runs) / len(heaviest.runs)
-        return Estimate(max(loads), len(loads), executor.submit(_peak_memory).result())
+            per_run[kind] = executor.submit(_trial, heaviest, devices[0], threads).result() / len(heaviest.runs)
+        memory = executor.submit(_peak_memory).result()
+    return Estimate([_duration(cohorts, per_run, workers) for cohorts in rounds], workers, memory)
+
+
+def _duration(cohorts: Sequence[Cohort], per_run: Mapping[object, float], workers: int) -> float:
+    loads = [0.0] * workers
+    for cohort in cohorts:
+        left = 1 - cohort.start / cohort.runs[0].settings.steps
+        loads[loads.index(min(loads))] += per_run[cohort_key(cohort.runs[0])] * left * len(cohort.runs)
+    return max(loads)
 
 
 def _trial(cohort: Cohort, device: str, threads: int) -> float:

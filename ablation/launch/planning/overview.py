@@ -1,14 +1,13 @@
 """What a launch would compare: each arm against the baseline."""
 
 from collections import Counter
-from collections.abc import Sequence
 from typing import Any
 
+from ablation.launch.planning.estimate import Outlook
 from ablation.launch.planning.grid import Grid
 from ablation.study.checks import shown
 from ablation.study.settings import Settings, Train, Use
 from ablation.study.sites import SITES
-from ablation.study.specs import RunSpec
 
 _MEANINGS = {
     "target": "the target",
@@ -18,15 +17,18 @@ _MEANINGS = {
 }
 
 
-def overview(grid: Grid, selected: Sequence[RunSpec], untrained: Sequence[RunSpec]) -> list[dict[str, Any]]:
+def overview(grid: Grid, outlook: Outlook) -> list[dict[str, Any]]:
     """A row for each environment, algorithm, arm and sweep point."""
-    settings = {run.group: run.settings for run in grid.runs}
-    missing = Counter(run.group for run in untrained)
+    settings = {group: run.settings for group, run in grid.groups.items()}
+    done, missing, at_most = (
+        Counter(run.group for runs in rounds for run in runs)
+        for rounds in ([outlook.done], outlook.least, outlook.most)
+    )
     twins: dict[tuple[str, ...], list[str]] = {}
     for (env, algo, arm, point), each in settings.items():
         twins.setdefault((env, algo, point, _computation(each)), []).append(arm)
     rows = []
-    for group, runs in Counter(run.group for run in selected).items():
+    for group in filter(lambda group: done[group] or at_most[group], settings):
         env, algo, arm, point = group
         baseline = grid.baseline_of(grid.groups[group]).settings
         rows.append(
@@ -39,9 +41,10 @@ def overview(grid: Grid, selected: Sequence[RunSpec], untrained: Sequence[RunSpe
                 "same_as": ", ".join(
                     twin for twin in twins[env, algo, point, _computation(settings[group])] if twin != arm
                 ),
-                "done": runs - missing[group],
+                "done": done[group],
                 "missing": missing[group],
                 "also_changes": _confounds(baseline, settings[group]),
+                **({"missing_at_most": at_most[group]} if grid.study.decide else {}),
             }
         )
     return rows

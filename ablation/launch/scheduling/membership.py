@@ -22,7 +22,7 @@ _RETRY = 0.5  # seconds
 class Membership:
     root: Path
     manifest: manifests.Manifest
-    study: str  # the digest of the manifest without its seeds
+    study: str  # a digest, equal for launches that may share the folder
     lease: leases.Lease
 
     def publish(self, runs: Iterable[Identity]) -> None:
@@ -50,7 +50,11 @@ class Membership:
 @contextmanager
 def join(grid: Grid, root: Path, note: Callable[[str], None]) -> Iterator[Membership]:
     manifest = study_manifest(grid, root)
-    seedless = manifest | {"groups": [group | {"seeds": []} for group in manifest["groups"]]}
+    # Neither its seeds nor how its file is named and reported make it another study.
+    seedless = {key: manifest[key] for key in manifest.keys() - {"name", "study_file", "report", "written"}}
+    seedless["groups"] = [group | {"seeds": []} for group in manifest["groups"]]
+    if grid.study.decide:
+        seedless["seeds"] = list(grid.study.seeds)  # they are among its terms
     study = hashlib.sha256(json.dumps(seedless, sort_keys=True).encode()).hexdigest()
     waiting = cache(lambda: note(f"Waiting for another launch to finish with {root}"))
     while True:

@@ -11,13 +11,16 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from ablation.launch.planning.cohorts import Cohort
 from ablation.launch.planning.existing import key_of
 from ablation.store.manifests import replace_file
 from ablation.store.writer import RunWriter
 from ablation.study.specs import RunSpec
+
+if TYPE_CHECKING:
+    from analysis.rounds import Decision
 
 INTERVAL = 0.5  # seconds between reports
 _RATE_WINDOW = 60  # seconds over which speed is measured
@@ -44,12 +47,18 @@ class Observer(Protocol):
 
     def show(self, progress: Progress) -> None: ...
 
+    def looked(self, decisions: Sequence["Decision"]) -> None:
+        """Where each arm of a study that decides stands, before the first round and after each."""
+
 
 class Silent:
     def note(self, message: str) -> None:
         pass
 
     def show(self, progress: Progress) -> None:
+        pass
+
+    def looked(self, decisions: Sequence["Decision"]) -> None:
         pass
 
 
