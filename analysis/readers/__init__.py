@@ -1,7 +1,9 @@
-"""From sources to results: our folders, packed copies of them, and other tools' logs."""
+"""From sources to results: our folders, packed copies of them, frames, and other tools' logs."""
 
 import difflib
 from pathlib import Path
+
+import pandas as pd
 
 from analysis.data.merging import merged
 from analysis.data.results import Results
@@ -10,8 +12,10 @@ from analysis.readers.foreign.assembly import to_results
 from analysis.readers.foreign.imported import read_logs
 from analysis.readers.foreign.logs import Reading
 from analysis.readers.foreign.paths import Pattern
+from analysis.readers.frames import plain
+from analysis.readers.frames.loaded import read_loaded
 from analysis.readers.native import read_native
-from analysis.readers.options import Options, Source, as_paths, check
+from analysis.readers.options import Options, Source, check, parts_of
 from analysis.readers.packed import INDEX, read_packed
 from analysis.readers.reference import Anchors, anchored
 
@@ -32,13 +36,21 @@ def _read_results(given: Source, options: Options) -> Results:
         run_names=options.get("run_names"),
         frame_skip=options.get("frame_skip"),
     )
-    if not (sources := as_paths(given)):
+    if not (sources := parts_of(given)):
         raise InputError("there is no source to read")
     pattern = None if (text := options.get("pattern")) is None else Pattern(text)
     skip = [Path(reference).resolve()] if (reference := options.get("reference")) else []
 
     parts, logs, foreign = [], [], []
     for source in sources:
+        if isinstance(source, pd.DataFrame):
+            frame = plain.flattened(source)
+            if loaded := read_loaded(frame, reading.columns, reading.notes):
+                parts.append((plain.NAME, loaded))
+            else:
+                logs += plain.read_plain(frame, reading)
+                foreign.append(plain.NAME)
+            continue
         _require_exists(source)
         if (source / "study.json").is_file() and (source / INDEX).is_file():
             raise InputError(f"{source} holds both a study and a packed copy; move one of them out")

@@ -108,12 +108,10 @@ class Reading:
             left_out += [f"{counted(count, 'row')} {why}" for why, count in tally.rows.items() if count]
             if tally.columns:
                 left_out.append(listing(map(repr, tally.columns), most=8 if max(map(len, tally.columns)) < 40 else 3))
-            score = (origin.score if origin.described else repr(origin.score)) + f", {origin.quirk}" * bool(
-                origin.quirk
-            )
-            yield (
-                f"{source}. Score: {score}. Clock: {origin.clock}. Left out: {'; '.join(left_out) or 'no row or column'}."
-            )
+            score = origin.score if origin.described else repr(origin.score)
+            score += f", {origin.quirk}" * bool(origin.quirk)
+            rest = "; ".join(left_out) or "no row or column"
+            yield f"{source}. Score: {score}. Clock: {origin.clock}. Left out: {rest}."
         if self.leftovers:
             yield f"Also left out: {counted(len(self.leftovers), 'run')} that logged no return."
         if self.unread:

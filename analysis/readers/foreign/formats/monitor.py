@@ -98,7 +98,7 @@ def _read_worker(path: Path, reading: Reading) -> _Worker:
     names["return"] = reading.columns.get("return", "r")
     assigned = headers.assign(path, sheet.header, names)
     columns = [assigned[role] for role in names]
-    sheet = rows.without_summaries(sheet, {"episode": 0, "step": columns[2]}, columns[1:2], reading)
+    sheet = rows.without_summaries(sheet, {"step": columns[2]}, columns[:2], reading)
     table = cells.numbers(sheet, columns, reading.decimal)
     cells.whole(sheet, columns[1], table[1])
     if (gaps := np.flatnonzero(np.isnan(table[0]) | ~np.isfinite(table[2]))).size:

@@ -232,7 +232,7 @@ def _without_seed(name: str) -> str:
 
 def _chart_lines(header: Sequence[str]) -> dict[int, re.Match[str]]:
     """The lines of a W&B chart, without the bounds that the export adds to each."""
-    if not any(name.endswith("__MIN") for name in header):
+    if not any(name.rstrip().endswith("__MIN") for name in header):
         return {}
     matches = {column: _CHART_LINE.fullmatch(name.strip()) for column, name in enumerate(header)}
     return {column: match for column, match in matches.items() if match and not match["bound"]}

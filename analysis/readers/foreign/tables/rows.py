@@ -19,28 +19,29 @@ _ABORTED = {
     *("failed", "fail", "failure", "crashed", "killed", "error", "errored", "aborted", "cancelled", "canceled"),
     *("timeout", "timedout", "preempted", "interrupted", "incomplete", "unfinished", "oom", "outofmemory"),
 }
+_MOST_UNLABELLED = 100
 _TOTAL = re.compile(r"(grand|sub)?totals?|sum|overall|all")
 
 
 def without_summaries(sheet: Sheet, columns: Mapping[str, int], scores: Sequence[int], reading: Reading) -> Sheet:
     """Without the rows that a spreadsheet adds, such as the mean of an arm's seeds or the sum of a column."""
     keys = {role: column for role, column in columns.items() if role in (*NAMES, *CLOCKS) and role != "point"}
-    if 0 not in (*columns.values(), *scores) and not keys.keys() & {"seed", *CLOCKS}:
-        keys["index"] = 0
-    labelled, blank = np.zeros((2, len(sheet.lines)), bool)
-    of_arms = labelled.copy()
-    for role, column in keys.items():
+    counts = [keys[role] for role in ("seed", *CLOCKS) if role in keys]
+    labelled, hinted, blank = np.zeros((3, len(sheet.lines)), bool)
+    for column in {0, *keys.values()}:
         codes, texts = pd.factorize(sheet.cells[:, column])
-        is_blank = np.array([not text.strip() for text in texts])
-        blank |= is_blank[codes] & ~is_blank.all()
-        is_label = np.array([_is_label(text) for text in texts])[codes]
-        # An arm may well be called `max` or `std`.
-        (of_arms if role in ("arm", "algo") else labelled)[is_label] = True
-    summaries = labelled | (of_arms & blank)
-    for row in np.flatnonzero((blank | of_arms) & ~summaries)[-100:]:
-        summaries[row] = _sums_up(sheet, row, ~(labelled | blank), scores, mean_too=bool(blank[row]))
-    if not keys.keys() - {"index"} and not summaries.any():
-        summaries[-1] = _sums_up(sheet, len(summaries) - 1, ~summaries, scores, mean_too=False)
+        if column in keys.values():
+            is_blank = np.array([not text.strip() for text in texts])
+            blank |= is_blank[codes] & ~is_blank.all()
+        # A seed or a step is never called `max`, but an arm may well be.
+        is_sure = column in (*counts, keys.get("env")) or column in scores or not (counts or column in keys.values())
+        (labelled if is_sure else hinted)[np.array([_is_label(text, column in scores) for text in texts])[codes]] = True
+    summaries = labelled | (hinted & blank)
+    if len(doubtful := np.flatnonzero((blank | hinted) & ~summaries)) <= _MOST_UNLABELLED:
+        for row in doubtful:
+            summaries[row] = _sums_up(sheet, row, ~(labelled | blank), scores, mean_too=bool(blank[row]))
+    if not summaries.any():
+        summaries[-1] = _sums_up(sheet, len(summaries) - 1, ~summaries, [*scores, *counts], mean_too=False)
     if not summaries.any() or summaries.all():
         return sheet
     first, others = np.argmax(summaries), summaries.sum() - 1
@@ -49,32 +50,40 @@ def without_summaries(sheet: Sheet, columns: Mapping[str, int], scores: Sequence
     return sheet.only(~summaries)
 
 
-def _is_label(text: str) -> bool:
-    return text.lstrip()[:1].isalpha() and (headers.is_statistic(text) or bool(_TOTAL.fullmatch(headers.key(text))))
+def _is_label(text: str, is_score: bool) -> bool:
+    """Where a score belongs, only a total's label is taken for one: `error` is not the standard error."""
+    if not text.lstrip()[:1].isalpha():
+        return False
+    return bool(_TOTAL.fullmatch(headers.key(text))) or (headers.is_statistic(text) and not is_score)
 
 
-def _sums_up(sheet: Sheet, row: int, plain: np.ndarray, scores: Sequence[int], mean_too: bool) -> bool:
-    """Whether each of a row's scores is the sum of those above it: all of them, or those since the last such row."""
+def _sums_up(sheet: Sheet, row: int, plain: np.ndarray, columns: Sequence[int], mean_too: bool) -> bool:
+    """Whether each of a row's values is the sum of those above it: all of them, or those since the last such row."""
     above = np.flatnonzero(plain[:row])
     recent = above[above > np.flatnonzero(~plain[:row]).max(initial=-1)]
-    own = {column: cells.either(sheet.cells[row, column]) for column in scores}
-    totals = {column: total for column, total in own.items() if total is not None and np.isfinite(total)}
+    totals = {column: total[0] for column in columns if (total := _values(sheet, np.array([row]), column)).size}
+
+    def stands_out(rows: np.ndarray) -> bool:
+        """After 0, 0 and 1, another 1 is an episode."""
+        sizes = ((abs(total), np.abs(_values(sheet, rows, column))) for column, total in totals.items())
+        return any(len(others) > 2 and size > 1.5 * others.max() for size, others in sizes)
 
     def fits(rows: np.ndarray, column: int, total: float) -> bool:
-        codes, texts = pd.factorize(sheet.cells[rows, column])
-        values = np.array([cells.either(text) for text in texts], float)[codes]
-        if len(values := values[np.isfinite(values)]) < 2:
+        if len(values := _values(sheet, rows, column)) < 2:
             return False
         decimals = len(re.sub(r"^.*[.,]|^[^.,]*$", "", sheet.cells[row, column].strip()))
-        rounding = 0.51 * 10.0**-decimals + 1e-9 * abs(total)
-        if mean_too:
-            return bool(min(abs(values.sum() - total), abs(values.mean() - total)) <= rounding)
-        # With no label, a sum must stand out: after 0, 0 and 1, another 1 is an episode.
-        return bool(
-            abs(values.sum() - total) <= rounding and abs(total) > 1.5 * np.abs(values).max() and len(values) > 2
-        )
+        error = min(abs(values.sum() - total), abs(values.mean() - total) if mean_too else np.inf)
+        return bool(error <= 0.51 * 10.0**-decimals + 1e-9 * abs(total))
 
-    return bool(totals) and any(all(fits(rows, *each) for each in totals.items()) for rows in (above, recent))
+    if not totals or not (mean_too or stands_out(above[-100:])):  # a few rows settle this for nearly every table
+        return False
+    return any(all(fits(rows, *each) for each in totals.items()) for rows in (above, recent))
+
+
+def _values(sheet: Sheet, rows: np.ndarray, column: int) -> np.ndarray:
+    codes, texts = pd.factorize(sheet.cells[rows, column])
+    values = np.array([cells.either(text) for text in texts], float)[codes]
+    return np.asarray(values[np.abs(values) <= limits.LARGEST_SCORE])
 
 
 def by_names(

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -58,6 +58,9 @@ class _Table:
 
     @classmethod
     def of(cls, whole: Sheet, layout: Layout, reading: Reading) -> "_Table":
+        if layout.is_wide:  # a column of remarks is no arm
+            kept = {at: names for at, names in layout.scores.items() if any(map(cells.is_number, whole.cells[:, at]))}
+            layout = replace(layout, scores=kept or layout.scores)
         sheet = rows.without_summaries(whole, layout.columns, list(layout.scores), reading)
         reading.notes.extend(cells.check_ending(sheet))
         statuses = rows.statuses(sheet, layout.columns.get("status"), "status" in reading.columns)

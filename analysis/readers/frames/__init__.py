@@ -1,0 +1,1 @@
+"""Results as a frame of episodes, and back."""
