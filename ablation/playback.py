@@ -1,7 +1,8 @@
 """Playing a saved agent."""
 
+import warnings
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import pandas as pd
 import safetensors.torch
@@ -12,12 +13,13 @@ from ablation.envs.film import Film
 from ablation.envs.lookup import find_env
 from ablation.errors import InputError, about
 from ablation.normalizers.catalogue import fingerprints
-from ablation.sources import Sources, names_file
+from ablation.sources import Sources, names_code
 from ablation.store import manifests
 from ablation.study.atari import Atari
 from ablation.study.checks import Count, Natural, checked
-from ablation.study.schema import load_study
-from ablation.study.settings import Settings
+from ablation.study.environments import Environment
+from ablation.study.schema import Study, StudyLike, load_study
+from ablation.study.settings import Evaluation, Settings
 from ablation.study.specs import RunSpec
 from ablation.training import evaluation
 from ablation.training.agent import Agent
@@ -25,6 +27,7 @@ from ablation.training.numerics import reproducible
 from ablation.video import require_writable, write_video
 
 _EPISODES = 10  # for a run that was trained without evaluation
+_Episodes = Annotated[Count, *Evaluation.model_fields["episodes"].metadata]  # as many as a study may ask for
 
 
 def evaluate(
@@ -34,17 +37,17 @@ def evaluate(
     deterministic: bool | None = None,
     seed: int | None = None,
     video: str | Path | None = None,
-    study: str | Path | None = None,
+    study: StudyLike | None = None,
 ) -> pd.DataFrame:
     """Play the agent in the folder `run` with frozen statistics. Returns each episode's `return` and `length`.
 
     By default this repeats the run's own last evaluation. `video` gets the first episode. A results folder never
-    makes code run, so a run that used an environment or observation normalizer of your own needs its `study` file.
+    makes code run, so a run that acted through an environment, network or normalizer of yours needs its `study`.
     """
     folder, path = Path(run), None if video is None else Path(video)
     spec = _stored_run(folder, study)
     stored = spec.settings.evaluation
-    count = (stored.episodes or _EPISODES) if episodes is None else checked(Count, episodes, "--episodes")
+    count = (stored.episodes or _EPISODES) if episodes is None else checked(_Episodes, episodes, "--episodes")
     greedy = stored.deterministic if deterministic is None else checked(bool, deterministic, "deterministic")
     protocol = stored.model_copy(update={"episodes": count, "deterministic": greedy})
     seeds = [spec.seed if seed is None else checked(Natural, seed, "--seed")]
@@ -52,18 +55,22 @@ def evaluate(
         with about("--video"):
             require_writable(path)
 
-    source = find_env(spec.env, spec.settings.atari or Atari(), spec.sources)
-    film = Film(spec.env, source) if path else None
+    env = spec.settings.env or Environment(id=spec.env)
+    source = find_env(env, spec.settings.atari or Atari(), spec.sources)
+    film = Film(env.id, source) if path else None
     with reproducible():
         agent = Agent([spec], source.spaces, torch.device("cpu"))
         agent.load([_stored_tensors(folder / "agent.safetensors", agent.tensors_of(0))])
         played = evaluation.evaluate(agent, film or source, seeds, protocol, step=0)
     if path and film:
-        write_video(path, film.frames(played[0].length), film.rate)
+        if "ignores-seed" in source.warnings:
+            warnings.warn(f"{spec.env} ignores its seed, so the video may not show the episode scored", stacklevel=2)
+        with about("--video"):
+            write_video(path, film.frames(played[0].length), played[0].length, film.rate)
     return pd.DataFrame([(episode.score, episode.length) for episode in played], columns=["return", "length"])
 
 
-def _stored_run(folder: Path, study: str | Path | None) -> RunSpec:
+def _stored_run(folder: Path, study: StudyLike | None) -> RunSpec:
     if not (folder / "run.json").is_file():
         inside = next(iter(sorted(folder.glob("**/seed-*/run.json"))), None)
         example = f", such as {inside.parent}" if inside else ""
@@ -85,22 +92,35 @@ def _stored_run(folder: Path, study: str | Path | None) -> RunSpec:
     return RunSpec(env, algo, arm, point, seed, settings, sources)
 
 
-def _sources(env: str, settings: Settings, study: str | Path | None) -> Sources:
+def _sources(env: str, settings: Settings, study: StudyLike | None) -> Sources:
     """Only code that the caller's study names may run, and only if it is what the run was trained with."""
-    uses = settings.normalizers.get("observation", [])
-    sources, vouched = Sources(Path.cwd()), set()
-    if study is not None:
-        parsed = load_study(study)
-        chains = [arm.chains.get("observation", []) for arm in parsed.arms.values()]
-        sources, vouched = parsed.sources, {*parsed.envs, *(name for chain in chains for name, _ in chain)}
-    for name in [env, *(use.use for use in uses)]:
+    parsed = None if study is None else load_study(study)
+    sources = parsed.sources if parsed else Sources(Path.cwd())
+    built, network = settings.env or Environment(id=env), settings.train.network
+    vouched = _named_code(parsed) if parsed else set()
+    for name in [built.id, network, *(use.use for chain in settings.normalizers.values() for use in chain)]:
         if name.rpartition(":")[0] not in ("", "gymnasium") and name not in vouched:
             raise InputError(f"it was trained with the code {name}; give --study, with a study file that names it")
-    present = fingerprints(settings.normalizers, sources) | ({env: sources.fingerprint(env)} if names_file(env) else {})
+    if names_code(built.id) and parsed and built not in parsed.envs.values():  # its arguments come from the folder
+        raise InputError(f"it was trained on {built}; give --study, with a study file that has these kwargs")
+    present = fingerprints(settings.normalizers, sources)
+    present |= {env: sources.fingerprint(built.id)} if names_code(built.id) else {}
+    present |= {network: sources.fingerprint(network)} if ":" in network else {}
     for name, digest in present.items():
         if not sources.agree(settings.sources.get(name, digest), digest):
             raise InputError(f"the source of {name} has changed since it was trained; restore it")
     return sources
+
+
+def _named_code(study: Study) -> set[object]:
+    arms = [point for arm in study.arms.values() for point in arm.points()]
+    tables = [*study.train.values(), *(arm.train for arm in arms)]
+    return {
+        *(env.id for env in study.envs.values()),
+        *(name for arm in arms for chain in arm.chains.values() for name, _ in chain),
+        *(table.get("network") for table in tables),
+        *study.sweep.get("network", ()),
+    }
 
 
 def _stored_tensors(path: Path, expected: dict[str, torch.Tensor]) -> dict[str, Any]:

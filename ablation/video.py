@@ -16,6 +16,7 @@ from ablation.errors import InputError, unknown
 
 _FORMATS = (".gif", ".mp4", ".webm")
 _SMALLEST_SIDE = 320  # smaller frames are enlarged by a whole factor
+_GIF_PIXELS = 2_000_000_000  # Pillow holds every frame in memory, at a byte for each
 
 
 def require_writable(path: Path) -> None:
@@ -29,10 +30,12 @@ def require_writable(path: Path) -> None:
         raise InputError(f"{path.suffix} needs the program ffmpeg; install it, or write a .gif")
 
 
-def write_video(path: Path, frames: Iterable[np.ndarray], rate: float) -> None:
-    """`frames` are `[height, width, 3]` bytes, `rate` of them a second. The file appears only when it is whole."""
+def write_video(path: Path, frames: Iterable[np.ndarray], count: int, rate: float) -> None:
+    """`count` frames of `[height, width, 3]` bytes, `rate` a second. The file appears only when it is whole."""
     images = map(_enlarged, frames)
     first = next(images)
+    if path.suffix.lower() == ".gif" and count > (most := _GIF_PIXELS // (first.width * first.height)):
+        raise InputError(f"the episode has {count:,} frames, and a GIF of this size at most {most:,}; write an .mp4")
     with tempfile.TemporaryDirectory(dir=path.parent, prefix=".") as folder:
         draft = Path(folder, f"draft{path.suffix.lower()}").absolute()
         if draft.suffix == ".gif":

@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 def command(
     run: Annotated[Path, Argument(metavar="RUN", help="One run's folder, ending in seed-N.")],
-    episodes: Annotated[int | None, Option(metavar="N", help="Default: the study's, or 10.")] = None,
+    episodes: Annotated[int | None, Option(metavar="N", help="Up to a million. Default: the study's, or 10.")] = None,
     deterministic: Annotated[
         bool | None,
         Option("--deterministic/--sampled", help="Take the likeliest action, or draw one. Default: the study's."),

@@ -1,42 +1,59 @@
-"""From an environment's name in a study file to something that builds it, in any process."""
+"""From an entry of a study's `envs` to something that builds it, in any process."""
 
+import inspect
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Protocol
 
-import ale_py
 import gymnasium
 import torch
 from gymnasium.envs.registration import EnvSpec
 
-from ablation.envs.atari.vector import AtariEnvs, atari_spaces
+from ablation.envs.atari import cleanrl, vector
+from ablation.envs.gym import making
+from ablation.envs.gym.apart import try_apart
 from ablation.envs.gym.codec import Codec
+from ablation.envs.gym.copy import Factory
 from ablation.envs.gym.extras import prepare_env
-from ablation.envs.gym.stepping import Factory, GymEnvs
-from ablation.envs.interface import Envs, Generators, Spaces
-from ablation.envs.tensor import TensorEnvs
+from ablation.envs.gym.info import require_info
+from ablation.envs.gym.stepping import GymEnvs
+from ablation.envs.gym.trial import Habits, has_time_limit, try_out
+from ablation.envs.interface import Envs, Generators
+from ablation.envs.spaces import Spaces
+from ablation.envs.tensor import TensorEnvs, checking
 from ablation.envs.tensor.classic import CLASSIC
 from ablation.envs.tensor.dynamics import Dynamics
 from ablation.errors import InputError, about, unknown
-from ablation.sources import Sources, names_file
+from ablation.sources import Sources, names_code
 from ablation.study.atari import Atari
+from ablation.study.checks import Count, Table, checked, checked_model
 from ablation.study.environments import Environment
 
-gymnasium.register_envs(ale_py)
+_WELL_BEHAVED = ("gymnasium.envs.", "minatar.")  # entry points that need no process of their own for a trial
+_NO_INFO = "A tensor environment gives what the info method of its Dynamics returns"
+
+
+class Buildable(Protocol):
+    def build(
+        self, generators: Generators, num_envs: int, device: torch.device, threads: int = 1, info: Sequence[str] = ()
+    ) -> Envs:
+        """`num_envs` copies for each generator, which report the `info` keys at each episode's end."""
 
 
 @dataclass(frozen=True)
 class TensorSource:
     spaces: Spaces
-    dynamics: Dynamics
+    make: Callable[[], Dynamics]
+    recordable: bool = True
+    warnings: dict[str, str] = field(default_factory=dict)  # by kind
 
     def build(
         self, generators: Generators, num_envs: int, device: torch.device, threads: int = 1, info: Sequence[str] = ()
     ) -> Envs:
-        return TensorEnvs(self.dynamics, generators, num_envs, device, info)
+        return TensorEnvs(self.make(), generators, num_envs, device, info, self.recordable)
 
 
 @dataclass(frozen=True)
@@ -44,28 +61,30 @@ class AtariSource:
     spaces: Spaces
     game: str
     protocol: Atari
+    warnings: dict[str, str] = field(default_factory=dict)
 
     def build(
         self, generators: Generators, num_envs: int, device: torch.device, threads: int = 1, info: Sequence[str] = ()
     ) -> Envs:
-        return AtariEnvs(self.game, self.protocol, generators, num_envs, device, threads)
+        if self.protocol.wrappers == "cleanrl":
+            game = partial(cleanrl.Game, self.game, self.protocol, self.spaces)
+            return cleanrl.CleanRLEnvs(game, generators, num_envs, device, info)
+        return vector.AtariEnvs(self.game, self.protocol, generators, num_envs, device, threads, info)
 
 
 @dataclass(frozen=True)
 class GymSource:
     spaces: Spaces
     factory: Factory
+    limited: bool = False  # it is wrapped in a time limit
+    generators: Sequence[str] = ()  # the global ones that it may draw from
+    warnings: dict[str, str] = field(default_factory=dict)
+    entry_point: object = None  # of a registered id, unless it is Gymnasium's or MinAtar's own
 
     def build(
         self, generators: Generators, num_envs: int, device: torch.device, threads: int = 1, info: Sequence[str] = ()
     ) -> Envs:
-        return GymEnvs(self.factory, generators, num_envs, device, info)
-
-
-class Buildable(Protocol):
-    def build(
-        self, generators: Generators, num_envs: int, device: torch.device, threads: int = 1, info: Sequence[str] = ()
-    ) -> Envs: ...
+        return GymEnvs(self.factory, generators, num_envs, device, info, self.generators)
 
 
 EnvSource = TensorSource | AtariSource | GymSource
@@ -73,11 +92,22 @@ EnvSource = TensorSource | AtariSource | GymSource
 
 def find_env(env: Environment | str, protocol: Atari, sources: Sources, info: Sequence[str] = ()) -> EnvSource:
     """Look up a Gymnasium id, `module:Id` or `file.py:Name`, and check that we can train on it and record `info`."""
-    name, kwargs = (env, {}) if isinstance(env, str) else (env.id, env.kwargs)
-    if name in CLASSIC and not kwargs:
-        return TensorSource(CLASSIC[name].spaces, CLASSIC[name])
-    if names_file(name):
-        return _inspect(name, partial(_call_factory, name, sources, kwargs))
+    env = Environment(id=env) if isinstance(env, str) else env
+    name, kwargs = env.id, dict[str, Any](env.kwargs)
+    if making.LIMIT in kwargs:
+        kwargs[making.LIMIT] = checked(Count, kwargs[making.LIMIT], f"{env}: kwargs.{making.LIMIT}")
+    if names_code(name):
+        found = sources.load(name)
+        with about(str(env)):
+            if isinstance(found, type) and issubclass(found, Dynamics):
+                return _tensor_source(found, kwargs, partial(checking.load_dynamics, name, sources, kwargs), info)
+            return _gym_source(partial(making.from_code, name, sources, kwargs), kwargs, info, well_behaved=False)
+    if name in CLASSIC and kwargs.keys() <= {making.LIMIT, *inspect.signature(kind := type(CLASSIC[name])).parameters}:
+        with about(str(env)):
+            if kwargs:
+                return _tensor_source(kind, kwargs, partial(checking.make_dynamics, kind, kwargs), info)
+            require_info(info, (), _NO_INFO)
+            return TensorSource(kind.spaces, kind)
     module, _, identifier = name.rpartition(":")
     if module:
         sources.import_module(module)
@@ -85,16 +115,67 @@ def find_env(env: Environment | str, protocol: Atari, sources: Sources, info: Se
     if identifier not in gymnasium.registry:
         raise _unknown_env(identifier)
     spec = gymnasium.registry[identifier]
-    if not _is_atari(spec):
-        # The spec travels to the workers, where the id may never have been registered.
-        return _inspect(name, partial(_make, spec, module, sources, kwargs))
-    game = spec.kwargs["game"]
-    if spec.namespace != "ALE":
+    if _is_atari(spec) and spec.namespace != "ALE":
         raise InputError(
-            f"{name} implies an emulator protocol of its own; use {_atari_ids()[game]!r} and state the protocol "
-            "in [atari], for example sticky_actions = 0"
+            f"{name} implies an emulator protocol of its own; use {_atari_ids()[spec.kwargs['game']]!r} and state the "
+            'protocol in [atari], for example sticky_actions = 0 or wrappers = "cleanrl"'
         )
-    return AtariSource(atari_spaces(game, protocol), game, protocol)
+    with about(str(env)):
+        if _is_atari(spec):
+            return _atari_source(spec.kwargs["game"], protocol, kwargs, info)
+        well_behaved = str(spec.entry_point).startswith(_WELL_BEHAVED)
+        source = _gym_source(partial(making.from_spec, spec, module, sources, kwargs), kwargs, info, well_behaved)
+    return source if well_behaved else replace(source, entry_point=spec.entry_point)
+
+
+def _tensor_source(
+    kind: type[Dynamics], kwargs: Table, make: Callable[[], Dynamics], info: Sequence[str]
+) -> TensorSource:
+    doubts = {}
+    for check, outcome, detail in checking.verdicts(kind, kwargs):
+        if outcome == "failed":
+            raise InputError(f"it fails the check that it {check}: {detail}")
+        if outcome == "warning":
+            doubts[check] = f"{detail[0].upper()}{detail[1:]}."
+    task = make()
+    lowest = torch.tensor(task.start, dtype=torch.float64)[:, :1, None]
+    require_info(info, list(task.info(task.begin(lowest))), _NO_INFO)
+    kinds = {"slow-dynamics" if check == checking.RECORDABLE else "cohort-rounding": doubts[check] for check in doubts}
+    return TensorSource(task.spaces, make, checking.RECORDABLE not in doubts, kinds)
+
+
+def _atari_source(game: str, protocol: Atari, kwargs: Table, info: Sequence[str]) -> AtariSource:
+    try:
+        protocol = checked_model(Atari, protocol.model_dump(exclude_unset=True) | kwargs, "kwargs")
+    except InputError as error:
+        raise InputError(f"{error} (a game's kwargs are keys of [atari])") from None
+    spaces = vector.atari_spaces(game, protocol)
+    if protocol.wrappers == "cleanrl" and protocol.frame_stack > spaces.observation_shape[0]:
+        raise InputError(f"atari.frame_stack: with CleanRL's wrappers it is at most {spaces.observation_shape[0]}")
+    if protocol.wrappers == "cleanrl":
+        require_info(info, cleanrl.INFO, "A game gives no others")
+    else:
+        require_info(info, vector.INFO, 'A game gives no others but lives, with wrappers = "cleanrl" in [atari]')
+    return AtariSource(spaces, game, protocol)
+
+
+def _gym_source(factory: Factory, kwargs: Table, info: Sequence[str], well_behaved: bool) -> GymSource:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            env = factory()
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(f"cannot be built: {type(error).__name__}: {error}") from error
+    with closing(env):
+        spaces, limited = Codec(env).spaces, has_time_limit(env)
+    if not well_behaved:
+        habits = try_apart(factory, info, strict=bool(kwargs))
+    elif kwargs or info or not limited:
+        habits = try_out(factory, info, strict=bool(kwargs))._replace(generators=())
+    else:
+        habits = Habits((), {})
+    return GymSource(spaces, factory, limited, *habits)
 
 
 def _is_atari(spec: EnvSpec) -> bool:
@@ -114,30 +195,3 @@ def _unknown_env(identifier: str) -> InputError:
         latest = max(same, key=lambda spec: spec.version or 0)
         return InputError(f"unknown environment {identifier!r}; did you mean {latest.id!r}?")
     return unknown("environment", identifier, [spec.id for spec in usable])
-
-
-def _make(spec: EnvSpec, module: str, sources: Sources, kwargs: dict[str, Any]) -> gymnasium.Env[Any, Any]:
-    if module:
-        sources.import_module(module)
-    return gymnasium.make(spec, disable_env_checker=True, **kwargs)
-
-
-def _call_factory(reference: str, sources: Sources, kwargs: dict[str, Any]) -> gymnasium.Env[Any, Any]:
-    factory = sources.load(reference)
-    env = factory(**kwargs) if callable(factory) else None
-    if not isinstance(env, gymnasium.Env):
-        raise InputError("must be a function that takes no arguments and returns a gymnasium.Env")
-    return env
-
-
-def _inspect(name: str, factory: Factory) -> GymSource:
-    with about(name):
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                env = factory()
-        except InputError:
-            raise
-        except Exception as error:
-            raise InputError(f"cannot be built: {type(error).__name__}: {error}") from error
-        with closing(env):
-            return GymSource(Codec(env).spaces, factory)

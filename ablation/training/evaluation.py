@@ -44,7 +44,8 @@ def evaluate(
                 )
                 outcome = envs.step(agent.playable(choice.actions))
                 observations, memory = outcome.observations, forget(choice.memory, outcome)
-                scores[playing] += outcome.rewards.cpu().numpy()[playing]
+                points = outcome.rewards if outcome.points is None else outcome.points
+                scores[playing] += points.cpu().numpy()[playing]
                 lengths += playing
                 playing &= ~outcome.finished.cpu().numpy() & (lengths < protocol.max_length)
         episodes += [

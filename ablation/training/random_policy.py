@@ -1,13 +1,18 @@
 """Uniformly random play: the score to beat, and the observation normalizers' first data."""
 
+import math
+import statistics
 from collections.abc import Generator, Sequence
 from contextlib import closing
 from itertools import islice
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from ablation.envs.atari import cache
+from ablation.envs.gym.trial import NO_TIME_LIMIT
 from ablation.envs.interface import Step
 from ablation.envs.lookup import AtariSource, EnvSource, GymSource, TensorSource
 from ablation.streams import Stream, generator
@@ -19,6 +24,7 @@ _ROUND = {TensorSource: (500, 2), GymSource: (4, 25), AtariSource: (4, 10)}
 # Where a few episodes hold most of the points, a sample that misses them understates the mean and its error alike.
 _PRECISION, _MOST_ROUNDS = 0.05, 10
 _LONGEST_EPISODE = 30_000  # an environment may never end
+_FEW = 10  # episodes in that many steps
 
 
 def calibration_observations(source: EnvSource, seeds: Sequence[int], device: torch.device, threads: int = 1) -> Tensor:
@@ -27,8 +33,28 @@ def calibration_observations(source: EnvSource, seeds: Sequence[int], device: to
         return torch.stack([step.observations for step in islice(steps, _CALIBRATION_STEPS)], 1)
 
 
-def random_episodes(source: EnvSource) -> list[Episode]:
-    """Each environment's first few episodes, in rounds until their mean is precise.
+def random_score(source: EnvSource) -> dict[str, Any]:
+    """For random.json: the `episodes`, their `mean` and its `standard_error`, and any `warnings` by kind."""
+    if isinstance(source, AtariSource):
+        method = [_ROUND[AtariSource], _PRECISION, _MOST_ROUNDS, _LONGEST_EPISODE]
+        return cache.remembered(source.game, source.protocol, method, lambda: _measured(source))
+    return _measured(source)
+
+
+def _measured(source: EnvSource) -> dict[str, Any]:
+    episodes, endless = random_episodes(source)
+    scores = [episode.score for episode in episodes]
+    usable = len(scores) > 1 and all(map(math.isfinite, scores))
+    warnings = source.warnings | ({"no-time-limit": NO_TIME_LIMIT} if endless else {})
+    return {
+        "episodes": len(scores),
+        "mean": statistics.fmean(scores) if usable else None,
+        "standard_error": statistics.stdev(scores) / math.sqrt(len(scores)) if usable else None,
+    } | ({"warnings": warnings} if warnings else {})
+
+
+def random_episodes(source: EnvSource) -> tuple[list[Episode], bool]:
+    """Each environment's first few episodes, in rounds until their mean is precise, and whether they hardly end.
 
     Taking the first to end overall would favour short ones.
     """
@@ -36,12 +62,15 @@ def random_episodes(source: EnvSource) -> list[Episode]:
     tally, quota, last_end = Episodes(1, num_envs), per_round, 0
     played: list[list[Episode]] = [[] for _ in range(num_envs)]
 
+    unlimited = isinstance(source, GymSource) and not source.limited
+
     def counted() -> list[Episode]:
         return [episode for episodes in played for episode in episodes[:quota]]
 
     with closing(_play(source, [0], Stream.RANDOM_POLICY, num_envs, torch.device("cpu"))) as steps:
         for time, step in enumerate(steps):
-            for episode in tally.add(step.rewards[:, None], step.finished[:, None]):
+            points = step.rewards if step.points is None else step.points
+            for episode in tally.add(points[:, None], step.finished[:, None]):
                 played[episode.env].append(episode)
                 if len(played[episode.env]) <= quota:
                     last_end = time
@@ -49,9 +78,15 @@ def random_episodes(source: EnvSource) -> list[Episode]:
                 if quota == per_round * _MOST_ROUNDS or not _is_noisy(counted()):
                     break
                 quota += per_round
+            unlimited = unlimited and step.cut_off is None
+            if unlimited and time == _LONGEST_EPISODE and sum(map(len, played)) < _FEW * num_envs:
+                # The whole quota would take minutes.
+                lengths = {episode.length for episodes in played for episode in episodes}
+                quota = min(map(len, played))
+                return counted(), len(lengths) != 1 or not quota  # a fixed horizon needs no limit
             if time - last_end >= _LONGEST_EPISODE:
-                break
-    return counted()
+                return counted(), unlimited
+    return counted(), False
 
 
 def _is_noisy(episodes: Sequence[Episode]) -> bool:

@@ -2,6 +2,7 @@
 
 import itertools
 from functools import partial
+from pathlib import Path
 
 import gymnasium
 import numpy as np
@@ -14,8 +15,10 @@ from ablation.envs.atari.vector import AtariEnvs
 from ablation.envs.gym.codec import Codec
 from ablation.envs.gym.stepping import GymEnvs
 from ablation.envs.interface import Spaces
+from ablation.envs.lookup import find_env
 from ablation.envs.tensor import TensorEnvs
 from ablation.envs.tensor.classic import CLASSIC
+from ablation.sources import Sources
 from ablation.study.atari import Atari
 from tests.plugins import Toy
 from tests.studies import CPU
@@ -139,3 +142,16 @@ def test_a_persistent_environment_is_never_rebuilt(persistent, built):
     seen = [envs.step(torch.zeros(1, 1, dtype=torch.int64)).observations.item() for _ in range(70)]
     assert len(made) == built
     assert len(set(seen)) == 70
+
+
+@pytest.mark.slow
+def test_games_under_cleanrls_wrappers_after_a_lost_life_and_after_a_new_seed():
+    source = find_env("ALE/Breakout-v5", Atari(wrappers="cleanrl", sticky_actions=0.25), Sources(Path.cwd()))
+
+    def stops(steps):
+        lost = next(time for time, step in enumerate(steps, 1) if step.terminated[1].any())
+        return [lost, next(time for time, step in enumerate(steps, 1) if step.finished[1].any()) + 5]
+
+    build = partial(source.build, num_envs=COPIES, device=CPU)
+    saves = require_exact(build, draw_actions(source.spaces, 200, 2), stops)
+    assert saves[200]["0.reseedings"] + saves[200]["1.reseedings"] > 0

@@ -28,7 +28,7 @@ SMALL = {"num_envs": 2, "rollout": 9, "epochs": 2, "minibatches": 2, "hidden": [
 @pytest.fixture(autouse=True)
 def _quick(monkeypatch):
     monkeypatch.setattr(history, "RESEED_AFTER", 20)
-    monkeypatch.setattr(job, "random_episodes", lambda source: [])
+    monkeypatch.setattr(job, "random_score", lambda source: {"episodes": 0, "mean": None, "standard_error": None})
 
 
 @pytest.mark.parametrize("reusing", [False, True])  # these never share a cohort in A2C

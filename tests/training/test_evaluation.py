@@ -182,6 +182,9 @@ def test_bad_input(ablate, monkeypatch):
 
     assert "name one run's folder, such as" in refused("out")
     assert "--episodes: must be greater than or equal to 1" in refused(folder, "--episodes", 0)
+    assert "--episodes: must be less than or equal to 1000000," in refused(folder, "--episodes", 10**11)
+    monkeypatch.setattr("ablation.video._GIF_PIXELS", 3 * 600 * 400)
+    assert "a GIF of this size at most 3; write an .mp4" in refused(folder, "--video", "a.gif")
     assert "exists already" in refused(folder, "--video", "old.gif")
     assert "unknown video format" in refused(folder, "--video", "a.txt")
     assert "needs the program ffmpeg" in refused(folder, "--video", "a.mp4")

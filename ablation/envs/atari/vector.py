@@ -1,12 +1,13 @@
 """ALE games through ale-py's own vector environment."""
 
+import functools
 import zlib
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import torch
-from ale_py import ALEInterface, LoggerMode
+from ale_py import Action, ALEInterface, LoggerMode
 from ale_py.vector_env import AtariVectorEnv
 from gymnasium.spaces import Discrete
 from gymnasium.vector import AutoresetMode
@@ -16,6 +17,7 @@ from ablation.envs.history import History
 from ablation.envs.interface import Generators, Saved, Spaces, Step, by_run, draw_seeds
 from ablation.study.atari import Atari
 
+INFO = ("episode_frame_number",)  # at a game's end, `lives` is already the next game's
 _SIDE = 84
 _SCREEN = 210, 160
 
@@ -50,9 +52,15 @@ def emulators(game: str, protocol: Atari, count: int, threads: int, *, colour: b
 
 
 def atari_spaces(game: str, protocol: Atari) -> Spaces:
-    actions = emulators(game, protocol, 1, 1).single_action_space
+    actions = len(Action.__members__) if protocol.full_action_space else _own_actions(game)
+    return Spaces((_SIDE, _SIDE, protocol.frame_stack), actions, pixels=True)
+
+
+@functools.cache
+def _own_actions(game: str) -> int:
+    actions = emulators(game, Atari(), 1, 1).single_action_space
     assert isinstance(actions, Discrete)
-    return Spaces((_SIDE, _SIDE, protocol.frame_stack), int(actions.n), pixels=True)
+    return int(actions.n)
 
 
 class AtariEnvs:
@@ -66,16 +74,16 @@ class AtariEnvs:
         num_envs: int,
         device: torch.device,
         threads: int,
+        info: Sequence[str] = (),
     ):
         self._histories = [History(seed, np.zeros((), np.uint8)) for seed in draw_seeds(generators, num_envs)]
         self._emulators = emulators(game, protocol, len(self._histories), threads)
         self._life_loss = protocol.life_loss
         self._runs, self._num_envs = len(generators), num_envs
-        self._device = device
+        self._device, self._info = device, info
 
     def reset(self) -> Tensor:
-        self._frames, info = self._emulators.reset(seed=np.array([history.seed for history in self._histories]))
-        self._lives = info["lives"]
+        self._note(*self._emulators.reset(seed=np.array([history.seed for history in self._histories])))
         return self._observations(self._frames)
 
     def step(self, actions: Tensor) -> Step:
@@ -84,7 +92,9 @@ class AtariEnvs:
         finished = over | timed_out
         # After a finish, `lives` is already the next game's.
         lost_life = (info["lives"] < self._lives) & ~finished
-        self._frames, self._lives = frames, info["lives"]
+        began = self._began
+        self._note(frames, info)
+        lengths = np.repeat((self._began - began)[:, None].astype(np.float64), len(self._info), 1)
         for history, index in zip(self._histories, indices.tolist(), strict=True):
             history.add((index,))
         terminated = over | lost_life if self._life_loss else over
@@ -102,6 +112,7 @@ class AtariEnvs:
             self._tensor(truncated),
             self._tensor(finished),
             cut_off,
+            self._tensor(lengths) if self._info else None,
         )
 
     def save(self, run: int) -> Saved:
@@ -131,8 +142,8 @@ class AtariEnvs:
         rows = np.stack([np.pad(own, (delay, 0)) for own, delay in zip(actions, delays, strict=True)], 1)
         self.reset()
         for time, row in enumerate(rows.astype(np.int64), 1):
-            self._frames, *_, info = self._step(row)
-            self._lives = info["lives"]
+            frames, *_, info = self._step(row)
+            self._note(frames, info)
             self._seed(delays == time)
 
     def _step(self, indices: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
@@ -149,8 +160,11 @@ class AtariEnvs:
         """Start a game from its history's seed in each chosen slot. The others are left as they are."""
         if chosen.any():
             seeds = np.array([self._histories[slot].seed for slot in np.flatnonzero(chosen)])
-            self._frames, info = self._emulators.reset(seed=seeds, options={"reset_mask": chosen})
-            self._lives = info["lives"]
+            self._note(*self._emulators.reset(seed=seeds, options={"reset_mask": chosen}))
+
+    def _note(self, frames: np.ndarray, info: dict[str, Any]) -> None:
+        self._frames, self._lives = frames, info["lives"]
+        self._began = info["frame_number"] - info["episode_frame_number"]  # the frame at which each game did
 
     def _checksum(self, slot: int) -> int:
         return zlib.crc32(self._frames[slot].tobytes(), int(self._lives[slot]))

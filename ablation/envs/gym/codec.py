@@ -1,7 +1,6 @@
 """Translating between a Gymnasium environment's values and the trainer's."""
 
-import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from functools import reduce
 from operator import getitem
 from typing import Any
@@ -122,29 +121,10 @@ def _leaves(space: Space[Any], path: tuple[str | int, ...] = ()) -> Iterator[tup
 
 def _action_space(space: Space[Any]) -> Box | Discrete[Any] | MultiDiscrete:
     if isinstance(space, MultiBinary):
-        return MultiDiscrete(np.full(space.shape, 2), np.int8)
+        return MultiDiscrete(np.full(space.shape, 2), "int8")
     if isinstance(space, Box | Discrete | MultiDiscrete):
         return space
     raise InputError(
         f"its action space is {type(space).__name__}, and only Box, Discrete, MultiDiscrete and MultiBinary are "
         f"supported; apply a gymnasium.ActionWrapper {_OWN_FUNCTION}"
     )
-
-
-def info_number(info: Mapping[str, Any], key: str) -> float:
-    """NaN where `info` has no single number under the key. `a.b` also reaches into a nested dict."""
-    value = info_entry(info, key)
-    return float(np.asarray(value).item()) if is_number(value) else math.nan
-
-
-def info_entry(info: Mapping[str, Any], key: str) -> object:
-    if key in info:
-        return info[key]
-    outer, dot, inner = key.partition(".")
-    return info_entry(info[outer], inner) if dot and isinstance(info.get(outer), Mapping) else None
-
-
-def is_number(value: object) -> bool:
-    if isinstance(value, bool | int | float):
-        return True
-    return hasattr(value, "__array__") and (array := np.asarray(value)).size == 1 and array.dtype.kind in "biuf"

@@ -72,17 +72,20 @@ class Acrobot(Dynamics):
 
 
 class Pendulum(Dynamics):
-    """A rod of unit mass and length under gravity 10, to be swung upright, by steps of 0.05 s."""
+    """A rod of unit mass and length under gravity `g`, to be swung upright, by steps of 0.05 s."""
 
     spaces = Spaces((3,), 1, ((-2.0,), (2.0,)))
     time_limit = 200
     start = ((-math.pi, math.pi), (-1.0, 1.0))
 
+    def __init__(self, g: float = 10.0):
+        self._pull = 1.5 * g
+
     def advance(self, state: Tensor, actions: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         angle, spin = state
         torque = actions[..., 0].double().clamp(-2, 2)
         cost = _wrap(angle).square() + 0.1 * spin.square() + 0.001 * torque.square()
-        spin = (spin + 0.05 * (15 * angle.sin() + 3 * torque)).clamp(-8, 8)
+        spin = (spin + 0.05 * (self._pull * angle.sin() + 3 * torque)).clamp(-8, 8)
         return torch.stack([angle + 0.05 * spin, spin]), -cost, torch.zeros_like(cost, dtype=torch.bool)
 
     def observe(self, state: Tensor) -> Tensor:

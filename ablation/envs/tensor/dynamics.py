@@ -3,6 +3,8 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 
+import numpy as np
+import torch
 from torch import Tensor
 
 from ablation.envs.spaces import Spaces
@@ -38,3 +40,38 @@ class Dynamics(ABC):
     def info(self, state: Tensor) -> Mapping[str, Tensor]:
         """`[runs, envs]` values by name, which `[metrics]` can record from an episode's last state."""
         return {}
+
+    def render(self, state: np.ndarray) -> np.ndarray | None:
+        """A picture of one environment's `[variables]` for a video, as `[height, width, 3]` bytes."""
+        return None
+
+
+class Guarded(Dynamics):
+    """Somebody else's task, which gets only actions within its bounds, and may give any type of number."""
+
+    def __init__(self, task: Dynamics, time_limit: int | None = None):
+        self._task = task
+        self.spaces, self.start, self.noise = task.spaces, task.start, task.noise
+        self.time_limit = time_limit or task.time_limit
+        self._bounds: dict[torch.device, Tensor] = {}
+
+    def advance(self, state: Tensor, actions: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        if self.spaces.bounds is not None:
+            if actions.device not in self._bounds:
+                self._bounds[actions.device] = actions.new_tensor(self.spaces.bounds)
+            # A diverged run acts until its cohort ends, and a NaN that became an index would stop them all.
+            actions = actions.nan_to_num(0, 0, 0).clamp(*self._bounds[actions.device])
+        state, rewards, terminated = self._task.advance(state, actions)
+        return state.double(), rewards.double(), terminated
+
+    def begin(self, draws: Tensor) -> Tensor:
+        return self._task.begin(draws).double()
+
+    def observe(self, state: Tensor) -> Tensor:
+        return self._task.observe(state)
+
+    def info(self, state: Tensor) -> Mapping[str, Tensor]:
+        return self._task.info(state)
+
+    def render(self, state: np.ndarray) -> np.ndarray | None:
+        return self._task.render(state)

@@ -1,7 +1,5 @@
 """What a worker does: train a cohort into its runs' folders, and score the random policy."""
 
-import math
-import statistics
 import time
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, closing
@@ -24,7 +22,7 @@ from ablation.study.specs import RunSpec
 from ablation.training.agent import Agent
 from ablation.training.loop import train
 from ablation.training.numerics import reproducible
-from ablation.training.random_policy import random_episodes
+from ablation.training.random_policy import random_score
 from ablation.training.recording import Recorder
 
 _FLUSH_INTERVAL = 10  # seconds
@@ -120,11 +118,5 @@ def score_random_policy(env: str, source: EnvSource, protocol: dict[str, Any], p
         if not keys or existing.random_policy(place.root, env, protocol):
             return
         with reproducible(), signals.impatient():
-            scores = [episode.score for episode in random_episodes(source)]
-        usable = len(scores) > 1 and all(map(math.isfinite, scores))
-        summary = {
-            "episodes": len(scores),
-            "mean": statistics.fmean(scores) if usable else None,
-            "standard_error": statistics.stdev(scores) / math.sqrt(len(scores)) if usable else None,
-        }
+            summary = random_score(source)
         manifests.write(place.root / key, {"env": env, **summary, "protocol": protocol})

@@ -112,6 +112,6 @@ def test_runs_that_lost_the_last_worker_end_as_failed(monkeypatch):
 def test_a_random_policy_that_raises_is_given_up_and_training_goes_on(monkeypatch):
     write_study()
     calls = []
-    monkeypatch.setattr(job, "random_episodes", lambda source: calls.append(source) or 1 / 0)
+    monkeypatch.setattr(job, "random_score", lambda source: calls.append(source) or 1 / 0)
     assert run()["status"].eq("done").all()
     assert len(calls) == retries.MOST_FAULTS

@@ -92,3 +92,24 @@ def test_ids_from_a_module_or_registered_in_this_process_train_on_workers(monkey
     monkeypatch.setitem(gymnasium.registry, spec.id, spec)
     runs = ablation.run(write_study(envs=["Mine-v0", "gymnasium:CartPole-v1"]), jobs=2, report=False)
     assert runs["status"].tolist() == ["done"] * 4
+
+
+def test_info_is_that_of_the_last_step_even_if_the_reset_clears_it():
+    class Reports(Counter):
+        info = {}  # noqa: RUF012
+
+        def reset(self, **keys):
+            self.info.clear()
+            return super().reset()
+
+        def step(self, action):
+            self.info.update(stats={"count": self.count}, won=True)
+            return *super().step(action)[:4], self.info
+
+    envs = GymEnvs(
+        lambda: Reports(truncates=True), [np.random.default_rng(0)], 1, CPU, ["won", "stats.count", "absent"]
+    )
+    envs.reset()
+    last = [envs.step(torch.zeros(1, 1, dtype=torch.int64)) for _ in range(2)][-1]
+    assert last.info.dtype == torch.float64
+    np.testing.assert_array_equal(last.info, [[[1, 2, np.nan]]])

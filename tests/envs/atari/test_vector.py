@@ -83,3 +83,14 @@ def test_an_action_out_of_range_raises_rather_than_hangs():
     envs.reset()
     with pytest.raises(ValueError, match="out of range"):
         envs.step(torch.tensor([[5]]))
+
+
+def test_a_game_reports_its_own_length_in_frames(monkeypatch):
+    monkeypatch.setattr("ablation.envs.history.RESEED_AFTER", 250)
+    envs = AtariEnvs("breakout", Atari(), [np.random.default_rng(0)], 1, CPU, 1, ["episode_frame_number"])
+    envs.reset()
+    steps = [envs.step(torch.tensor([[action]])) for action in np.random.default_rng(0).integers(4, size=600)]
+    finished = column(steps, "finished")
+    lengths = np.diff(finished.nonzero()[:, 0], prepend=-1)
+    assert len(lengths) >= 2
+    assert (column(steps, "info")[finished, 0] / 4).ceil().tolist() == lengths.tolist()

@@ -1,0 +1,107 @@
+"""One copy of an environment, with the history from which it can be brought back."""
+
+import struct
+import zlib
+from collections.abc import Callable, Collection, Mapping
+from typing import Any, NamedTuple
+
+import gymnasium
+import numpy as np
+
+from ablation.envs.gym.codec import Codec
+from ablation.envs.gym.generators import OwnGenerators
+from ablation.envs.history import History
+
+Factory = Callable[[], gymnasium.Env[Any, Any]]
+
+_OUTCOME = struct.Struct("<d??")
+
+
+class Transition(NamedTuple):
+    observation: np.ndarray  # to act on next: after an end, the new episode's first
+    reached: np.ndarray
+    reward: float
+    terminated: bool
+    truncated: bool  # and not terminated
+    info: Mapping[str, Any]
+
+
+class Copy:
+    def __init__(self, factory: Factory, seed: int, generators: Collection[str] = ()):
+        """`generators` names the global ones that the environment may draw from."""
+        self._factory, self._generators = factory, generators
+        self._build(int(seed))
+        self._codec = Codec(self.env)
+        spaces = self._codec.spaces
+        self._history = History(seed, np.zeros(spaces.action_shape, np.int64 if spaces.discrete else np.float32))
+        self._persistent = bool(self.env.metadata.get("persistent"))
+
+    def reset(self) -> np.ndarray:
+        with self._own:
+            self._observation = self._codec.observation(self.env.reset(seed=self._history.seed)[0])
+        self._checksum = 0
+        return self._observation
+
+    def step(self, action: np.ndarray) -> Transition:
+        self._history.add(action.tobytes())
+        return self._advance(action, may_reseed=not self._persistent)
+
+    def checksum(self) -> int:
+        """Of all that it has shown since its last seed: the last observation alone may agree by chance."""
+        return zlib.crc32(self._observation.tobytes(), self._checksum)
+
+    def save(self, copy: int) -> dict[str, np.ndarray]:
+        return self._history.save(copy, self.checksum())
+
+    def restore(self, copy: int, saved: Mapping[str, np.ndarray]) -> tuple[np.ndarray, bool]:
+        """The observation, and whether the replay went astray."""
+        first_seed, checksum = self._history.seed, self._history.restore(copy, saved)
+        if self._generators and self._history.seed != first_seed:  # building may draw from them too
+            self._rebuild()
+        self.reset()
+        for action in self._history.actions():
+            self._advance(action, may_reseed=False)
+        astray = self.checksum() != checksum
+        if astray:
+            self._reseed()
+        return self._observation, astray
+
+    def close(self) -> None:
+        self.env.close()
+
+    def _advance(self, action: np.ndarray, may_reseed: bool) -> Transition:
+        with self._own:
+            observation, reward, terminated, truncated, info = self.env.step(self._codec.action(action))
+        reached = self._observation = self._codec.observation(observation)
+        reward, terminated, truncated = float(reward), bool(terminated), bool(truncated and not terminated)
+        self._checksum = zlib.crc32(_OUTCOME.pack(reward, terminated, truncated), self.checksum())
+        if terminated or truncated:
+            info = _kept(info or {})
+            if may_reseed and self._history.is_long:
+                self._reseed()
+            else:
+                with self._own:
+                    self._observation = self._codec.observation(self.env.reset()[0])
+        return Transition(self._observation, reached, reward, terminated, truncated, info)
+
+    def _reseed(self) -> None:
+        """In a new object: what `reset(seed=...)` gives depends on earlier episodes in Box2D and MinAtar."""
+        self._history.restart()
+        self._rebuild()
+        self.reset()
+
+    def _rebuild(self) -> None:
+        self.env.close()
+        self._build(self._history.seed)
+
+    def _build(self, seed: int) -> None:
+        self._own = OwnGenerators(self._generators, seed)
+        with self._own:
+            self.env = self._factory()
+
+
+def _kept(value: Any) -> Any:
+    """A copy of an episode's last `info`, since `reset` may clear the very dicts and arrays that it holds."""
+    if isinstance(value, Mapping):
+        return {key: _kept(entry) for key, entry in value.items()}
+    return value.copy() if isinstance(value, np.ndarray) else value
