@@ -3,7 +3,10 @@ import torch
 from hypothesis import settings
 
 from ablation.cli import main
+from ablation.envs.gym.apart import try_apart
+from ablation.envs.gym.trial import try_out
 from ablation.training.numerics import reproducible
+from tests.studies import PLUGINS
 
 HAS_GPU = torch.cuda.is_available()
 
@@ -24,6 +27,21 @@ def _gpu_only_where_marked(request, monkeypatch):
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     elif not HAS_GPU:
         pytest.skip("needs a CUDA GPU")
+
+
+@pytest.fixture(autouse=True)
+def _own_cache(tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("ABLATE_CACHE", str(tmp_path_factory.getbasetemp() / "cache"))
+
+
+@pytest.fixture(autouse=True)
+def _quick_trials(monkeypatch):
+    """The environments of plugins.py are harmless, and a process of their own would spend seconds importing torch."""
+
+    def trial(factory, keys, strict):
+        return (try_out if str(factory.args[0]).startswith(PLUGINS) else try_apart)(factory, keys, strict)
+
+    monkeypatch.setattr("ablation.envs.lookup.try_apart", trial)
 
 
 @pytest.fixture

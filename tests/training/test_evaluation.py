@@ -119,7 +119,7 @@ def test_results_run_no_code_that_the_callers_study_does_not_name():
     folder = train(envs=["mine.py:odd_shapes"])
     assert len(ablation.evaluate(folder, study="study.toml")) == 10
     Path("ran").unlink()
-    Path("mine.py").write_text(code + "# edited")
+    Path("mine.py").write_text(code + "odd_shapes = lambda: None")
     for study, message in [
         (None, "give --study"),
         (write_study("other.toml"), "give --study"),
