@@ -22,7 +22,7 @@ def room_of(root: Path, budget: int) -> Path:
 
 def require_can_go_on(root: Path, run: Stored, budget: int) -> None:
     """Refuse to give the run this other budget, unless it would end as one that had it from the start."""
-    old, where = run.settings.steps, root / paths.group_folder(*run.group)
+    old, where = run.settings.steps, run.folder.parent
     if (old if run.is_result else checkpoints.latest_steps(run.folder)) >= budget:
         room = room_of(root, budget)
         hint = f" The earlier results of {budget:,} steps are in {room}." if room.is_dir() else ""
