@@ -103,6 +103,10 @@ class StudyManifest(_Model):
     design: str | None = None
     factors: dict[str, list[str]] = {}
     report: _Report | None = None
+    arms: list[str] = []
+    study_file: str | None = None
+    written: Manifest = {}
+    metrics: Manifest | None = None
 
 
 class RandomManifest(_Model):
@@ -121,7 +125,7 @@ class RunManifest(_Group):
     reason: str | None = None
     traceback: str | None = None
     versions: dict[str, str | None] = {}
-    actions: Manifest = {}
+    actions: Manifest | None = None
     resumed: _Resumed = _Resumed()
     files: dict[str, _File] = {}
     milestone: _Natural | None = None

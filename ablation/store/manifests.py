@@ -3,6 +3,8 @@
 import errno
 import json
 import os
+import platform
+import zlib
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -13,11 +15,14 @@ from ablate_format.manifests import FINISHED, FORMAT, GROUP, IDENTITY, Manifest,
 
 __all__ = ["FINISHED", "GROUP", "IDENTITY", "Manifest", "read", "read_run"]
 
+# Where locks are local to a node, two may write one file at once. On one node, a killed writer's draft is reused.
+_HOST = f"{zlib.crc32(platform.node().encode()):08x}"
+
 
 def replace_file(path: Path, data: bytes, *, durable: bool = True) -> None:
     """Write so that a reader, or a crash, finds the old content or the new and never a part."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.draft")
+    draft = path.with_name(f".{path.name}.{_HOST}.draft")
     try:
         with draft.open("wb") as file:
             file.write(data)

@@ -21,6 +21,8 @@ from benchmarks.checkpoints import cost
 from tests.launch.faulty import FAULTY, after_update, interrupt, manifests, run
 from tests.studies import EVERY_NORMALIZER, EVERY_OPTION, EVERY_POLICY, EVERY_SITE, PLUGINS, files, learned, write_study
 
+pytestmark = pytest.mark.slow
+
 FIRST = Path("out/CartPole-v1/a2c/none/seed-0")
 SMALL = {"num_envs": 2, "rollout": 9, "epochs": 2, "minibatches": 2, "hidden": [8]}
 

@@ -17,6 +17,7 @@ def mirrored(tag):
     return [(event.step, event.value) for event in EventAccumulator(str(FOLDER)).Reload().Scalars(tag)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("history", ["straight", "resumed", "afterwards"])
 def test_the_events_are_the_logs(history):
     write_study(seeds=1, evaluation={"episodes": 2, "every": 200})
@@ -34,6 +35,7 @@ def test_the_events_are_the_logs(history):
         assert values == pytest.approx(expected.tolist())
 
 
+@pytest.mark.slow
 def test_events_can_be_read_while_the_run_trains(monkeypatch):
     write_study(seeds=1)
     seen = []

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ablate_format.decide import TERMS
 from ablate_format.folder import paths
-from ablate_format.manifests import GROUP, Identity
+from ablate_format.manifests import GROUP, Identity, planned
 from ablation.errors import InputError
 from ablation.launch.planning.existing.settings import Group, Stored, changes, holding_work, require_none
 from ablation.launch.planning.grid import Grid, study_manifest
@@ -78,19 +78,18 @@ def returning(root: Path, wanted: Mapping[Group, Settings], taken: Collection[Id
 
 def _describe(grid: Grid, root: Path, room: Path, runs: Sequence[Stored]) -> None:
     """Give `room` the other files of a results folder."""
-    earlier = manifests.read(room / "study.json")["groups"] if (room / "study.json").exists() else []
-    groups = {tuple(group[key] for key in GROUP): group for group in earlier}
-    study = study_manifest(grid, room)
-    planned = {tuple(group[key] for key in GROUP): group for group in study["groups"]}
-    for run in runs:
-        if run.group in planned:
-            group = groups.setdefault(
-                run.group, planned[run.group] | {"seeds": [], "settings": run.manifest["settings"]}
-            )
-            group["seeds"] = sorted({*group["seeds"], run.manifest["seed"]})
-    arms = list(dict.fromkeys(group["arm"] for group in groups.values())) or [runs[0].group[2]]
+    study, earlier = study_manifest(grid, room), room / "study.json"
+    seeds: dict[Group, set[int]] = {}
+    for identity in [*(planned(manifests.read(earlier)) if earlier.exists() else []), *(run.identity for run in runs)]:
+        seeds.setdefault(identity[:4], set()).add(identity[4])
+    groups = [
+        group | {"seeds": sorted(seeds[key]), "settings": group["settings"] | {"steps": runs[0].settings.steps}}
+        for group in study["groups"]
+        if (key := tuple(group[name] for name in GROUP)) in seeds
+    ]
+    arms = list(dict.fromkeys(group["arm"] for group in groups)) or [runs[0].group[2]]
     baseline = study["baseline"] if study["baseline"] in arms else arms[0]
-    manifests.write(room / "study.json", study | {"baseline": baseline, "groups": list(groups.values())})
+    manifests.write(earlier, study | {"baseline": baseline, "arms": arms, "groups": groups})
     for name in (TERMS, *{f"{paths.env_folder(run.group[0])}/random.json" for run in runs}):
         if (root / name).is_file() and not (room / name).exists():
             manifests.replace_file(room / name, (root / name).read_bytes())

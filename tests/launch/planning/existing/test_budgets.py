@@ -9,6 +9,7 @@ import pytest
 
 import ablation
 import analysis
+from ablation.launch import launch
 from ablation.store import milestones
 from ablation.training import diagnostics
 from tests.launch.faulty import after_update, interrupt, manifests, run
@@ -18,6 +19,7 @@ pytestmark = pytest.mark.slow
 
 FIRST = Path("out/CartPole-v1/a2c/none/seed-0")
 SHORTER = Path("out/_shorter/steps-200")
+LSTM = {"rollout": 8, "epochs": 1, "minibatches": 2, "recurrent": True, "lstm_size": 4, "hidden": [4]}
 
 
 def study(**keys):
@@ -59,11 +61,12 @@ def test_it_repeats_no_update_and_keeps_the_shorter_results(short, every, start,
     "keys",
     [
         {"algos": ["reinforce"], "train": {"episodes_per_update": 1, "hidden": [4]}},
-        {"envs": [f"{PLUGINS}:odd_shapes"], "algos": ["ppo"], "train": {"rollout": 8, "recurrent": True}},
+        {"envs": [f"{PLUGINS}:odd_shapes"], "algos": ["ppo"], "train": LSTM},
     ],
     ids=["whole-episodes", "gymnasium-lstm"],
 )
-def test_other_kinds_of_run_go_on_twice(keys):
+def test_other_kinds_of_run_go_on_twice(keys, monkeypatch):
+    monkeypatch.setattr(launch, "_random_policies", lambda _: [])
     study(**keys)
     for steps in (130, 210, 300):
         run(steps=steps)

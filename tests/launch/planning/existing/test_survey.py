@@ -11,6 +11,8 @@ import ablation
 from ablation.normalizers import returns
 from tests.studies import PLUGINS, ROOT, files, learned, write_study
 
+pytestmark = pytest.mark.slow
+
 ARMS = {"none": {}, "gc": {"gradient": "clip-norm"}}
 
 
