@@ -72,6 +72,7 @@ def minatar():
     return gymnasium.wrappers.TimeLimit(BaseEnv("breakout"), 30)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "factory",
     [
@@ -89,6 +90,7 @@ def test_gymnasium_environments(factory):
     assert max(len(saved["0.actions"]) for saved in saves.values()) < 60
 
 
+@pytest.mark.slow
 def test_atari_games_of_different_ages_with_sticky_actions():
     protocol = Atari(noops=30, fire_reset=True, life_loss=True)
     build = partial(AtariEnvs, "breakout", protocol, num_envs=COPIES, device=CPU, threads=1)
@@ -101,6 +103,7 @@ def test_atari_games_of_different_ages_with_sticky_actions():
     assert any(len(saved["0.actions"]) != len(saved["1.actions"]) for saved in saves.values())
 
 
+@pytest.mark.slow
 def test_an_atari_replay_that_goes_astray_is_flagged_and_starts_a_game():
     envs = AtariEnvs("breakout", Atari(), generators(0), COPIES, CPU, 1)
     first = envs.reset()

@@ -20,6 +20,8 @@ from ablation.training.evaluation import evaluate
 from tests.plugins import Echo
 from tests.studies import EVERY_SITE, PLUGINS, ROOT, files, make_agent, write_study
 
+pytestmark = pytest.mark.slow
+
 
 def train(out="out", **keys):
     runs = ablation.run(write_study(**{"seeds": 1, "evaluation": {}} | keys), out=out, jobs=1, report=False)
@@ -114,20 +116,18 @@ def test_a_format_1_agent_plays():
 
 
 def test_results_run_no_code_that_the_callers_study_does_not_name():
-    code = "from pathlib import Path\nfrom tests.plugins import odd_shapes\nPath('ran').touch()\n"
+    code = "import gymnasium\nopen('ran', 'w').close()\ndef make():\n    return gymnasium.make('CartPole-v1')\n"
     Path("mine.py").write_text(code)
-    folder = train(envs=["mine.py:odd_shapes"])
+    folder = train(envs=["mine.py:make"])
     assert len(ablation.evaluate(folder, study="study.toml")) == 10
     Path("ran").unlink()
-    Path("mine.py").write_text(code + "odd_shapes = lambda: None")
-    for study, message in [
-        (None, "give --study"),
-        (write_study("other.toml"), "give --study"),
-        ("study.toml", "has changed"),
-    ]:
-        with pytest.raises(ablation.InputError, match=message):
+    Path("mine.py").write_text(code.replace("CartPole", "Acrobot"))
+    for study in (None, write_study("other.toml")):
+        with pytest.raises(ablation.InputError, match="give --study"):
             ablation.evaluate(folder, study=study)
     assert not Path("ran").exists()
+    with pytest.raises(ablation.InputError, match="has changed"):
+        ablation.evaluate(folder, study="study.toml")
 
 
 @pytest.mark.parametrize("env", ["CartPole-v1", "gymnasium:CartPole-v1", "MinAtar/Breakout-v1"])

@@ -8,6 +8,8 @@ from ablation.envs.atari.vector import AtariEnvs, atari_spaces, emulators
 from ablation.study.atari import Atari
 from tests.studies import CPU
 
+pytestmark = pytest.mark.slow
+
 
 def play(steps, seeds=(0,), game="pacman", threads=1, **protocol):
     """The same random actions for every run."""

@@ -13,6 +13,7 @@ EXTRAS = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("env", "extra", "module"), EXTRAS)
 def test_an_extras_environment_trains_to_the_same_bytes_in_any_cohort(env, extra, module):
     train = {"num_envs": 2} | ({"network": "minatar-cnn"} if extra == "minatar" else {})

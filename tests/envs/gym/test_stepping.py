@@ -87,6 +87,7 @@ def test_box_actions_are_reshaped_clipped_and_finite():
     assert whole.action(np.array([1.7, -9], np.float32)).tolist() == [2, -3]
 
 
+@pytest.mark.slow
 def test_ids_from_a_module_or_registered_in_this_process_train_on_workers(monkeypatch):
     spec = gymnasium.envs.registration.EnvSpec("Mine-v0", "gymnasium.envs.toy_text:FrozenLakeEnv", max_episode_steps=9)
     monkeypatch.setitem(gymnasium.registry, spec.id, spec)
