@@ -56,7 +56,8 @@ def undisturbed(tmp_path_factory):
 
 def test_an_arm_that_does_nothing_is_equivalent_and_one_that_cannot_learn_is_worse(ablate):
     arms = {"none": {}, "same": CLIPS_NOTHING, "frozen": {"train": {"lr": 0}}}
-    study = write_study(arms=arms, steps=3000, train={"lr": 2e-3, "hidden": [16]})
+    quick = {"lr": 0.01, "hidden": [16], "rollout": 32, "minibatches": 1}  # learns within these few steps
+    study = write_study(arms=arms, algos=["ppo"], steps=3072, train=quick)
     status, out, _ = ablate("run", study, "--decide", "--jobs", 1, "--out", "out", "--no-report")
     assert status == 0
     rows = analysis.comparisons("out").query("test == 'sequential'").set_index("arm")
