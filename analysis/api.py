@@ -1,7 +1,7 @@
 """The analysis as Python calls.
 
-A source is a results folder, a packed copy or another tool's logs, or a list of these. The `options` are those of
-`ablate report`. Bad input raises `InputError`, and a choice made in reading a log gives an `InputWarning`.
+A source is a results folder, a packed copy, another tool's logs or a frame, or a list of these. The `options` are those
+of `ablate report`. Bad input raises `InputError`, and a choice made in reading a log gives an `InputWarning`.
 """
 
 import warnings
@@ -14,24 +14,17 @@ from analysis.auditing import findings
 from analysis.data.scores import per_run
 from analysis.errors import InputWarning
 from analysis.experiment import Experiment, Keywords, WithTerms, gather, require_runs
+from analysis.readers.frames.provenance import to_frame
 from analysis.readers.options import Options, Source, as_paths, check
 from analysis.readers.packing import write_pack
 from analysis.reporting.pairs import compare_pair
 from analysis.stats import caveats
 from analysis.stats.comparisons import decided
 
-_EPISODES = ["env", "algo", "arm", "point", "seed", "status", "step", "return", "length"]
-
 
 def load(source: Source, **options: Unpack[Keywords]) -> pd.DataFrame:
     """A row for each episode of each done or diverged run."""
-    frames = [
-        pd.DataFrame(run.episodes()).assign(
-            **run.family._asdict(), arm=run.arm, seed=run.seed, status="diverged" if run.diverged else "done"
-        )
-        for run in _read(source, None, options).results.runs
-    ]
-    return pd.concat(frames, ignore_index=True)[_EPISODES] if frames else pd.DataFrame(columns=_EPISODES)
+    return to_frame(_read(source, None, options).results)
 
 
 def run_scores(source: Source, **options: Unpack[Keywords]) -> pd.DataFrame:
