@@ -11,7 +11,8 @@ from types import ModuleType
 
 from ablation.errors import InputError, unknown
 from ablation.sources import modules
-from ablation.sources.files import Script, fingerprint_of, text_hash
+from ablation.sources.files import Script, fingerprint_of, plain, text_hash
+from ablation.sources.objects import digest
 from ablation.sources.shipping import Given
 
 _GIVEN = "<python>"  # stands where a file's name would
@@ -44,10 +45,7 @@ class Sources:
 
     def adopt(self, code: object) -> str:
         """The reference by which `load` gives this class or function, in any process."""
-        inner = code
-        while isinstance(inner, partial):
-            inner = inner.func
-        name = getattr(inner, "__name__", type(inner).__name__).strip("<>")
+        name = _named(code)[1].strip("<>")
         reference, count = f"{_GIVEN}:{name}", 1
         while reference in self._objects and self._objects[reference].value is not code:
             count += 1
@@ -75,29 +73,40 @@ class Sources:
             self._script(imported)
         return found
 
-    def fingerprint(self, reference: str) -> str:
+    def fingerprint(self, reference: str, *, registrations: bool = True) -> str:
         """A hash of the code that `reference` names, of the user's code that it calls, and of the values they read."""
         found = self.load(reference)
         location, _, name = reference.rpartition(":")
+        home = _home(found, location)
         if reference in self._objects:
             given = self._objects[reference]
             if given.doubt:
                 advice = "so its runs are never reused: a second launch needs another folder"
                 warnings.warn(f"what {name} computes cannot be known, since {given.doubt}, {advice}", stacklevel=1)
                 return given.fingerprint
-            fingerprint, text = given.fingerprint, modules.text_of(_home(found, location))
+            fingerprint, text = given.fingerprint, modules.text_of(home)
         elif names_file(reference):
             script = _RUN[self._run_file(location).__name__]
             fingerprint, text = fingerprint_of([(script, name)], self._follow), self._text(location)
         else:
-            home = _home(found, location)
             roots = [(location, name), (home, getattr(found, "__name__", name))]
             scripts = [(script, root) for module, root in roots if (script := self._script(module))]
-            fingerprint = fingerprint_of(scripts, partial(self._follow, package=home.partition(".")[0]))
-            text = modules.text_of(home)
+            follow = partial(self._follow, package=home.partition(".")[0])
+            fingerprint, text = fingerprint_of(scripts, follow, registrations=registrations), modules.text_of(home)
         if text:
             self._former.add((text_hash(text), fingerprint))
         return fingerprint
+
+    def registered_fingerprint(self, entry_point: object, arguments: object) -> str | None:
+        """Of an environment that is registered with Gymnasium, if it is the user's."""
+        module, name = entry_point.partition(":")[::2] if isinstance(entry_point, str) else _named(entry_point)
+        if not modules.is_users(module):
+            return None
+        if isinstance(entry_point, str) or getattr(sys.modules.get(module), name, None) is entry_point:
+            reference = f"{module}:{name}"
+        else:
+            reference = self.adopt(entry_point)
+        return digest([self.fingerprint(reference, registrations=False), plain(arguments)])
 
     def agree(self, stored: str, present: str) -> bool:
         """Whether a run's stored fingerprint is of the present code. Version 0.3 stored a hash of the whole file."""
@@ -169,6 +178,13 @@ class Sources:
 
 def _home(found: object, default: str) -> str:
     return getattr(found, "__module__", None) or default
+
+
+def _named(code: object) -> tuple[str, str]:
+    """The module and the name of a class or function."""
+    while isinstance(code, partial):
+        code = code.func
+    return _home(code, ""), getattr(code, "__name__", type(code).__name__)
 
 
 def _forget_reloaded() -> None:

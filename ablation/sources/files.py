@@ -5,6 +5,7 @@ It is taken from the syntax, so comments, docstrings, layout and the version of 
 
 import ast
 import hashlib
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -17,6 +18,7 @@ from ablation.sources.objects import DYNAMIC, array_hash, digest, global_names
 
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _IMPORTS = (ast.Import, ast.ImportFrom)
+_ENTRY_POINT = re.compile(r"([A-Za-z_][\w.]*)?:([A-Za-z_]\w*)")  # also the end of f"{__name__}:Name"
 _DEEPEST_VALUE = 8
 
 Dotted = tuple[str, ...]
@@ -54,7 +56,7 @@ class Script:
                 self.binders.setdefault(name, []).append(statement)
         # In a module that has been in use, a literal such as `cache = {}` may have been filled since.
         self.values = {
-            name: digest(_plain(vars(module).get(name)))
+            name: digest(plain(vars(module).get(name)))
             for name, binders in self.binders.items()
             if fresh or not all(map(_is_literal, binders))
         }
@@ -76,9 +78,12 @@ class Script:
                         yield _Import(alias.asname or alias.name, module, (alias.name,), module)
 
 
-def fingerprint_of(roots: Sequence[tuple[Script, str]], follow: Callable[[str], Script | None]) -> str:
-    """Of the names in `roots`. `follow` gives the script of a module that is the user's."""
-    reach = _Reach(follow)
+Follow = Callable[[str], Script | None]  # gives the script of a module that is the user's
+
+
+def fingerprint_of(roots: Sequence[tuple[Script, str]], follow: Follow, *, registrations: bool = True) -> str:
+    """Of the names in `roots`. Without `registrations`, calls such as `gymnasium.register(...)` are passed over."""
+    reach = _Reach(follow, registrations)
     for script, name in roots:
         reach.need(script, (name,))
     parts = []
@@ -98,8 +103,8 @@ class _Needed(NamedTuple):
 
 
 class _Reach:
-    def __init__(self, follow: Callable[[str], Script | None]):
-        self._follow = follow
+    def __init__(self, follow: Follow, registrations: bool):
+        self._follow, self._registrations = follow, registrations
         self._needed: dict[Script, _Needed] = {}
         self._asked: set[tuple[Script, Dotted | None]] = set()
         self._queue: list[tuple[Script, Dotted | None]] = []
@@ -139,7 +144,7 @@ class _Reach:
         if isinstance(statement, ast.Assign | ast.AnnAssign):
             stores = (node for node in ast.walk(statement) if isinstance(node, ast.Attribute | ast.Subscript))
             return any(isinstance(node.ctx, ast.Store) for node in stores)
-        return True
+        return self._registrations or not _registers(statement)
 
     def _look_up(self, script: Script, path: Dotted) -> None:
         needed, name = self._needed[script], path[0]
@@ -170,6 +175,12 @@ class _Reach:
             # Such code finds definitions without naming them.
             if (path[0] in DYNAMIC and path[0] in names) or path == ("sys", "modules") or "__subclasses__" in path:
                 self.need(script, ())
+        registers = _registers(statement)  # other text with a colon must not make us import anything
+        for node in ast.walk(statement):
+            text = node.value if isinstance(node, ast.Constant) else None
+            if isinstance(text, str) and (entry_point := _ENTRY_POINT.fullmatch(text)):
+                home = self._follow(entry_point[1]) if entry_point[1] and registers else None
+                self.need(home or script, (entry_point[2],))
 
 
 def _reads(tree: ast.AST) -> Iterator[Dotted]:
@@ -182,6 +193,10 @@ def _reads(tree: ast.AST) -> Iterator[Dotted]:
         if isinstance(node, ast.Name):
             yield node.id, *attributes
         nodes += ast.iter_child_nodes(node)
+
+
+def _registers(statement: ast.stmt) -> bool:
+    return any(path[-1] == "register" for path in _reads(statement))
 
 
 def _bound(statement: ast.stmt) -> set[str]:
@@ -216,7 +231,7 @@ def _syntax(node: object) -> object:
     return node
 
 
-def _plain(value: object, depth: int = 0) -> object:
+def plain(value: object, depth: int = 0) -> object:
     """The numbers and text in a value. Absolute paths are left out, so that a project can be moved."""
     if isinstance(value, str | PurePath):
         return None if PurePath(value).is_absolute() else str(value)
@@ -226,6 +241,6 @@ def _plain(value: object, depth: int = 0) -> object:
         if isinstance(value, SimpleNamespace) or hasattr(type(value), "__dataclass_fields__"):
             value = getattr(value, "__dict__", None)
         if isinstance(value, list | tuple | dict | set | frozenset):
-            parts = [_plain(each, depth + 1) for each in (value.items() if isinstance(value, dict) else value)]
+            parts = [plain(each, depth + 1) for each in (value.items() if isinstance(value, dict) else value)]
             return sorted(parts, key=ascii) if isinstance(value, set | frozenset) else parts
     return array_hash(value)

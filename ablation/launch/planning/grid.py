@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
 
+import gymnasium
+
 from ablation.envs.lookup import AtariSource, EnvSource, find_env
 from ablation.errors import about
 from ablation.launch.planning.resources import footprint
@@ -53,7 +55,7 @@ def resolve(study: Study) -> Grid:
             envs = {name: find_env(env, study.atari, study.sources, study.info) for name, env in study.envs.items()}
         fingerprint = cache(study.sources.fingerprint)
         chains = {name: [_chains(study, name, point) for point in arm.points()] for name, arm in study.arms.items()}
-        env_sources = {name: {name: fingerprint(env.id)} for name, env in study.envs.items() if names_code(env.id)}
+        env_sources = {name: {name: found} for name in envs if (found := _env_fingerprint(study, name, envs[name]))}
         arm_sources = {arm: fingerprints(chains[arm][0], study.sources) for arm in chains}
 
         def settings(env: str, algo: str, arm: str, point: int, given: Table) -> Settings:
@@ -124,6 +126,17 @@ def _own_sweeps(runs: Sequence[RunSpec], study: Study) -> dict[str, dict[str, li
         for key in [key for key in run.values if key not in study.sweep]:
             found.setdefault(run.arm, {}).setdefault(key, {})[shown(run.values[key])] = run.values[key]
     return {arm: {key: list(values.values()) for key, values in sweep.items()} for arm, sweep in found.items()}
+
+
+def _env_fingerprint(study: Study, name: str, source: EnvSource) -> str | None:
+    reference = study.envs[name].id
+    if names_code(reference):
+        return study.sources.fingerprint(reference)
+    if not (entry_point := getattr(source, "entry_point", None)):
+        return None
+    spec = gymnasium.registry[reference.rpartition(":")[2]]
+    wrappers = [(wrapper.entry_point, wrapper.kwargs) for wrapper in spec.additional_wrappers]
+    return study.sources.registered_fingerprint(entry_point, [spec.kwargs, spec.max_episode_steps, wrappers])
 
 
 def _chains(study: Study, name: str, arm: Arm) -> dict[str, list[Use]]:
