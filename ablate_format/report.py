@@ -18,7 +18,7 @@ FIGURE_KINDS = (
 # By kind of table, the columns that can be chosen. `scores` also has one for each metric.
 TABLE_COLUMNS = {
     "main": ("mean", "difference", "n", "point"),
-    "comparisons": ("n", "mean", "difference", "p", "verdict", "seeds_needed"),
+    "comparisons": ("n", "mean", "difference", "p", "margin", "verdict", "seeds_needed"),
     "scores": ("n",),
     "aggregates": ("n", "iqm", "optimality_gap", "improvement"),
     "sensitivity": ("points", "point", "tuned", "mean", "sensitivity"),
@@ -90,8 +90,8 @@ class Report(_Table):
     math: bool = False  # whether $...$ in a label is typeset
     colors: dict[str, str] = {}
     highlight: str | None = None
-    smoothing: Smoothing = 0
-    band: Band = "ci"
+    smoothing: Smoothing | None = None  # by default, only jagged curves are smoothed
+    band: Band | None = None  # by default the 95% interval, drawn as the number of arms allows
     figures: list[FigureOrder] = []
     tables: list[TableOrder] = []
 
@@ -201,7 +201,9 @@ def _check_label(label: str, math: bool) -> None:
     for formula in MATH.findall(label) if math else ():
         from matplotlib.mathtext import MathTextParser
 
-        # Matplotlib knows only mathematics, so what it accepts cannot make LaTeX read or write a file.
+        # Matplotlib knows only mathematics, except inside \text, so LaTeX is handed no other command.
+        if re.search(r"\\text\s*\{[^}]*[\\^]", formula):
+            raise InputError(f"${formula}$ cannot be typeset: \\text takes plain words")
         try:
             MathTextParser("path").parse(f"${formula}$")
         except (ValueError, RecursionError) as error:

@@ -1,120 +1,117 @@
 """Writing a report's folder."""
 
-import base64
-import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import jinja2
-
 from analysis.auditing import findings
 from analysis.data import scores
-from analysis.errors import InputError, writing_to
+from analysis.errors import InputError
 from analysis.experiment import Experiment
-from analysis.readers.foreign.imported import WRITTEN
-from analysis.reporting import methods, outline, prose
-from analysis.reporting.figures import style
-from analysis.reporting.outline import Chapter
-from analysis.reporting.tables import scales
-from analysis.text import escaping
-from analysis.text.escaping import Table
+from analysis.readers.native import mark_reported
+from analysis.reporting import outline
+from analysis.reporting.figures import layout
+from analysis.reporting.outline import Chapter, Paper
+from analysis.reporting.page.html import Page
+from analysis.reporting.prose import methods
+from analysis.reporting.tables import settings
+from analysis.reporting.tables.scores import scales
+from analysis.reporting.view import Only, Style, View, view_of
+from analysis.text import escaping, tables
+from analysis.text.tables import Table
+from analysis.writing import publishing
 
 
 @dataclass(frozen=True)
 class Report:
     page: Path
+    view: View
     chapters: list[Chapter]
     notes: list[str]
 
 
 def default_folder(sources: Sequence[Path]) -> Path:
+    if not sources:
+        raise InputError('a frame has no folder to put a report beside; give out="report"')
     if len(sources) > 1:
         return Path("report")
     return sources[0] / "report" if sources[0].is_dir() else sources[0].with_name(f"{sources[0].stem}-report")
 
 
 def write_report(
-    experiment: Experiment, sources: Sequence[Path], out: Path | None = None, figures: str = "auto"
+    experiment: Experiment,
+    sources: Sequence[Path],
+    out: Path | None = None,
+    figures: str = "auto",
+    only: Only | None = None,
+    style: Style | None = None,
+    reference: str | Path | None = None,
+    refresh: int | None = None,
 ) -> Report:
+    """With `refresh`, the page loads itself again after so many seconds."""
     out = default_folder(sources) if out is None else out
-    chapters = outline.chapters(experiment)
+    view = view_of(experiment, style, only)
+    paper, chapters = outline.paper(view), outline.chapters(view)
     pictures, skipped = outline.to_draw(chapters, figures, len(experiment.results.runs))
-    appendix = {"hyperparameters": methods.hyperparameters(experiment), "arms": methods.arms(experiment)}
-    appendix["scales"] = scales(experiment) if experiment.pools else None
-    tables = {name: table for name, table in appendix.items() if table}
-    paragraph, notes = methods.paragraph(experiment), experiment.notes + skipped
-    texts = _frames(experiment) | _tables(chapters, tables, paragraph)
-    names = [*texts, *(f"figures/{picture.name}.{suffix}" for picture in pictures for suffix in ("pdf", "png"))]
-    _require_own(out, names, sources)
+    ordered = paper.pictures if figures != "none" else []
+    appendix = {"hyperparameters": settings.hyperparameters(view), "arms": settings.arms(view), "scales": scales(view)}
+    shown = {name: table for name, table in appendix.items() if table}
+    paragraph, notes = methods.paragraph(view), [*experiment.notes, *paper.notes, *skipped]
 
-    with writing_to(out):
-        _forget_stale(out, names)
+    texts = _frames(view) | _tables(paper, chapters, shown, paragraph)
+    texts |= {f"figures/{each.name}.txt": f"{escaping.plain(each.sheet.caption)}\n" for each in [*pictures, *ordered]}
+    for each in ordered:
+        texts[f"figures/{each.name}.tex"] = (
+            f"\\caption{{{escaping.latex_text(each.sheet.caption)}}}\\label{{fig:{each.name}}}\n"
+        )
+    _require_free("figures", [each.name for each in ordered], [each.name for each in pictures])
+    names = [*texts, *(f"figures/{each.name}.{end}" for each in [*ordered, *pictures] for end in ("pdf", "png"))]
+    read = [Path(each) for each in (reference, style) if isinstance(each, str | Path)]
+
+    with publishing(out, sources=[*sources, *read], names=[*names, "index.html"]) as draft:
         for name, text in texts.items():
-            (out / name).parent.mkdir(exist_ok=True)
-            (out / name).write_text(text, encoding="utf-8", newline="")
-        with style.paper_style():
-            (out / "figures").mkdir(exist_ok=True)
-            drawn = {each.name: style.save(each.draw(), out / "figures" / each.name) for each in pictures}
-        templates = jinja2.Environment(
-            loader=jinja2.PackageLoader("analysis.reporting", "."), autoescape=True, trim_blocks=True
-        )
-        templates.globals |= {"embedded": _embedded, "prose": prose}
-        page = templates.get_template("page.html").stream(
-            experiment=experiment, chapters=chapters, notes=notes, drawn=drawn, appendix=tables, methods=paragraph
-        )
-        page.dump(str(out / "index.html"), encoding="utf-8")
-    return Report(out / "index.html", chapters, notes)
+            (draft / name).parent.mkdir(exist_ok=True)
+            (draft / name).write_text(text, encoding="utf-8", newline="")
+        for picture in [*ordered, *pictures]:
+            layout.save(picture.draw(), draft / "figures" / picture.name)
+        Page(view, paper, chapters, notes, shown, paragraph, draft, refresh).write()
+    mark_reported(experiment.results, sources)
+    return Report(out / "index.html", view, chapters, notes)
 
 
-def _frames(experiment: Experiment) -> dict[str, str]:
+def _frames(view: View) -> dict[str, str]:
+    """The audit is of the whole study, since a fault in an arm that is not shown can bear on those that are."""
+    experiment = view.experiment
     always = {
-        "summary": experiment.summary,
-        "comparisons": experiment.comparisons,
+        "summary": view.rows(experiment.summary),
+        "comparisons": view.rows(experiment.comparisons),
         "audit": findings.frame(experiment.findings),
-        "scores": scores.per_run(experiment.trained),
+        "scores": view.rows(scores.per_run(experiment.trained)),
     }
-    optional = {name: getattr(experiment, name) for name in ("aggregates", "profiles", "sensitivity", "factorial")}
+    optional = {
+        name: view.rows(getattr(experiment, name))
+        for name in ("aggregates", "profiles", "sensitivity", "factorial", "looks")
+    }
     frames = always | {name: frame for name, frame in optional.items() if len(frame)}
     return {f"{name}.csv": escaping.csv_text(frame) for name, frame in frames.items()}
 
 
-def _tables(chapters: Sequence[Chapter], appendix: dict[str, Table], paragraph: str) -> dict[str, str]:
-    tables = {f"{kind}-{chapter.stem}": table for chapter in chapters for kind, table in chapter.tables.items()}
-    formats = {"tex": escaping.latex, "md": escaping.markdown, "csv": escaping.table_csv}
-    return {
-        **{
-            f"tables/{name}.{end}": form(table)
-            for name, table in (tables | appendix).items()
-            for end, form in formats.items()
-        },
-        "tables/methods.tex": escaping.latex_text(paragraph) + "\n",
-        "tables/methods.md": escaping.markdown_text(paragraph) + "\n",
+def _tables(paper: Paper, chapters: Sequence[Chapter], appendix: Mapping[str, Table], paragraph: str) -> dict[str, str]:
+    bare = {f"{kind}-{each.stem}": table for each in chapters for kind, table in each.tables.items()} | dict(appendix)
+    _require_free("tables", list(paper.tables), [*bare, "methods"])
+    texts = {
+        "methods.tex": escaping.latex_text(paragraph) + "\n",
+        "methods.md": escaping.markdown_text(paragraph) + "\n",
     }
+    for name, table in (paper.tables | bare).items():
+        texts[f"{name}.tex"] = tables.latex(table) if name in bare else tables.latex_float(table, name)
+        texts |= {f"{name}.md": tables.markdown(table), f"{name}.csv": tables.table_csv(table)}
+    return {f"tables/{name}": text for name, text in texts.items()}
 
 
-def _require_own(out: Path, names: Sequence[str], sources: Sequence[Path]) -> None:
-    """A report has files called scores.csv and summary.csv, and so may a source."""
-    for source in sources:
-        if source.resolve() == out.resolve() and not (source / "study.json").is_file():
-            raise InputError(f"a report in {out} would lie among its own logs; choose another --out")
-        if source.resolve() in {(out / name).resolve() for name in names if Path(name).name == source.name}:
-            raise InputError(f"a report in {out} would overwrite {source}; choose another --out")
-
-
-def _forget_stale(out: Path, names: Sequence[str]) -> None:
-    """Remove what an earlier report wrote and this one will not, lest an old figure reach the paper. Nothing else."""
-    try:
-        earlier = set(json.loads((out / WRITTEN).read_bytes()))
-    except (OSError, ValueError, TypeError):
-        earlier = set()
-    for path in [*out.glob("*.csv"), *out.glob("figures/*"), *out.glob("tables/*")]:
-        if (name := path.relative_to(out).as_posix()) in earlier and name not in names:
-            path.unlink()
-    (out / WRITTEN).write_text(json.dumps(names, indent=0), encoding="utf-8", newline="")
-
-
-def _embedded(png: Path) -> tuple[str, int]:
-    """The picture as base64, and the width in CSS pixels at which its text is as large as the page's small print."""
-    data = png.read_bytes()
-    return base64.b64encode(data).decode(), int.from_bytes(data[16:20]) * 108 // style.DPI
+def _require_free(key: str, ordered: Sequence[str], others: Sequence[str]) -> None:
+    taken = {name.casefold() for name in others}
+    for name in ordered:
+        if name.casefold() in taken:
+            raise InputError(f"report.{key}: the report has a file of its own called {name!r}; choose another name")
+        taken.add(name.casefold())

@@ -1,23 +1,27 @@
-"""What a report holds: its chapters, each with an answer, tables and figures that are yet to be drawn."""
+"""What a report holds: the paper's figures and tables, and a chapter for each family, with figures yet to be drawn."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property
 
-from matplotlib.figure import Figure
-
+from ablate_format.metrics import BUILT_IN
+from ablate_format.points import is_tuned
+from ablate_format.report import MAIN, FigureOrder, Selection, TableOrder
 from analysis.data.digest import LOSSES
-from analysis.data.results import FINAL_SCORES, TUNED, Family
+from analysis.data.results import FINAL_SCORES, Family
 from analysis.errors import InputError, unknown
-from analysis.experiment import Experiment
-from analysis.reporting import prose, tables
-from analysis.reporting.figures import curves, effects, pooled, style
-from analysis.reporting.prose import Row
+from analysis.reporting.figures import curves, plotting
+from analysis.reporting.figures.layout import PaperFigure
+from analysis.reporting.figures.sheets import Sheet
+from analysis.reporting.figures.style import MOST_OVERLAID
+from analysis.reporting.prose import answers
+from analysis.reporting.tables import orders, scores
+from analysis.reporting.view import NothingToShow, View
 from analysis.text import numbers
-from analysis.text.escaping import Table, file_stems
+from analysis.text.escaping import file_stems
+from analysis.text.tables import Table
 
-_FIGURES = ("auto", "all", "none")
-_MOST_OVERLAID = 6  # arms that are easy to tell apart in one panel
+FIGURES = ("auto", "main", "all", "none")
 # Drawing is most of a report's time. These are rough costs, where a figure of one panel is 1.
 _COSTS = {"diagnostics": 5, "facets": 3.5, "losses": 2.5, "interactions": 2, "progress": 2, "arm": 1.5, "effects": 1.5}
 _MOST_AFFORDABLE, _LEAST_AFFORDABLE, _COST_OF_A_RUN = 140, 70, 0.04  # reading the runs takes its share
@@ -36,14 +40,22 @@ _DISPENSABLE = (
 
 @dataclass(frozen=True)
 class Picture:
-    kind: str
-    stem: str
-    description: str
-    draw: Callable[[], Figure]
+    name: str  # of its files
+    view: View
+    order: FigureOrder
+    families: Sequence[Family] | None = None  # by default those that lead the view
+    free: bool = False  # whether it is drawn on top of what a large study can afford
 
     @property
-    def name(self) -> str:
-        return f"{self.kind}-{self.stem}"
+    def kind(self) -> str:
+        return self.order.kind
+
+    @cached_property
+    def sheet(self) -> Sheet:
+        return plotting.sheet_of(self.view, self.order, self.families)
+
+    def draw(self) -> PaperFigure:
+        return plotting.drawn(self.view, self.order, self.sheet)
 
 
 @dataclass
@@ -52,101 +64,150 @@ class Chapter:
     stem: str
     answer: str
     tables: dict[str, Table]  # by kind, the main one first
-    headline: bool = False  # a sweep at its best, which keeps its figures however large the study
+    leading: bool  # whether it answers the question, unlike one value of a tuned sweep
+    lasting: bool = False  # whether it keeps its figures however large the study
+    incidental: bool = False  # pilot seeds, or one arm alone at a value of its own: drawn only if all is asked for
     pictures: list[Picture] = field(default_factory=list)
 
     @property
     def main_table(self) -> Table:
         return next(iter(self.tables.values()))
 
-    def add(self, kind: str, description: str, draw: Callable[..., Figure], *arguments: object, stem: str = "") -> None:
-        self.pictures.append(Picture(kind, stem or self.stem, description, partial(draw, *arguments)))
+    def add(
+        self, view: View, family: Family, kind: str, of: str = "", metric: str | None = None, free: bool = False
+    ) -> None:
+        name = f"{kind}-{self.stem}" + f"+{of}" * bool(of)
+        self.pictures.append(Picture(name, view, FigureOrder(kind=kind, metric=metric), [family], free))
 
 
-def chapters(experiment: Experiment) -> list[Chapter]:
-    """From the general to the particular: across environments, then each sweep at its best, then each family."""
-    looks = style.looks(experiment.results, experiment.baseline)
-    frames = experiment.summary, experiment.comparisons, experiment.factorial
-    summary, comparisons, factorial = map(prose.by_family, frames)
-    sensitivity = prose.by_family(experiment.sensitivity.assign(point=TUNED))
-    families = sorted(experiment.families, key=lambda family: family not in experiment.sweeps)
-    found = list(_pooled(experiment, looks))
-    for family, stem in zip(families, file_stems(families), strict=True):
-        tests = comparisons.get(family, [])
-        shown = {
-            "comparisons": tables.verdicts(experiment, family, summary[family], tests),
-            "scores": tables.scores(experiment, family, summary[family]),
-        }
-        if family in sensitivity:
-            shown["sensitivity"] = tables.sensitivity(experiment, family, sensitivity[family], summary[family])
-        chapter = Chapter(str(family), stem, prose.answer(experiment, tests), shown, family in experiment.sweeps)
-        _illustrate(chapter, experiment, family, looks, tests)
-        if rows := [row for row in factorial.get(family, ()) if row["metric"] == "final"]:
-            shown["factorial"] = tables.factorial(family, rows)
-            terms = [tables.term(row) for row in rows]
-            chapter.add("factorial", "Main effects and interactions", effects.factorial, family, terms, rows)
-            if len(rows) > 1:
-                design, arms = experiment.results.factors, experiment.families[family]
-                chapter.add("interactions", "Each pair of factors", effects.interactions, family, design, arms)
+@dataclass(frozen=True)
+class Paper:
+    """The main figure and table, and those that `[report]` orders."""
+
+    pictures: list[Picture]
+    tables: dict[str, Table]  # by name
+    notes: list[str]  # on those that cannot be made
+
+
+def paper(view: View) -> Paper:
+    found = Paper([], {}, [])
+    figures = {MAIN: FigureOrder()} | {order.name: order for order in view.style.figures}
+    tables = {MAIN: TableOrder()} | {order.name: order for order in view.style.tables}
+    wanted: list[FigureOrder | TableOrder] = [*figures.values(), *tables.values()]
+    for order in wanted:
+        try:
+            if isinstance(order, TableOrder):
+                found.tables[order.name] = orders.table_of(view.for_paper(order), order)
+            elif (picture := Picture(order.name, view.for_paper(order), order)).sheet:
+                found.pictures.append(picture)
+        except NothingToShow as reason:
+            what = "table" if isinstance(order, TableOrder) else "figure"
+            found.notes.append(f"The {what} {order.name!r} was not made: {reason}")
+    return found
+
+
+def chapters(view: View) -> list[Chapter]:
+    """From the general to the particular: across environments, what answers the question, and the other points."""
+    experiment, leading = view.experiment, set(view.leading)
+    sweeps = [family for family in experiment.sweeps if view.shows(family)]
+    families = [family for family in dict.fromkeys([*sweeps, *view.families]) if family in sweeps or view.runs(family)]
+    families.sort(key=lambda family: family not in leading and family not in sweeps)
+    found = list(_pooled(view))
+    # The stems are those of the whole report, so that narrowing it renames nothing.
+    every = list(dict.fromkeys([*experiment.sweeps, *experiment.families]))
+    stems = dict(zip(every, file_stems(every), strict=True))
+    for family in families:
+        if view.runs(family):
+            chapter = _family(view, family, stems[family], family in leading)
+        else:
+            subject = f"{view.place(family._replace(point=''))}, over the sweep"
+            chapter = Chapter(subject, stems[family], "", {}, leading=False, lasting=True)
+        if family in sweeps:
+            chapter.tables["sensitivity"] = scores.sensitivity(view, family)
+            chapter.add(view, family, "sweep")
         found.append(chapter)
     return found
 
 
 def to_draw(found: Sequence[Chapter], figures: str, runs: int) -> tuple[list[Picture], list[str]]:
-    """The pictures that `--figures` asks for, and a note if a large study goes without the detailed kinds."""
-    if figures not in _FIGURES:
-        raise InputError(f"--figures: {unknown('choice', figures, _FIGURES)}")
-    kept = [(picture, chapter.headline) for chapter in found for picture in chapter.pictures if figures != "none"]
-    dropped, affordable = {}, max(_MOST_AFFORDABLE - _COST_OF_A_RUN * runs, _LEAST_AFFORDABLE)
-    for kind in _DISPENSABLE if figures == "auto" else ():
-        if sum(_COSTS.get(picture.kind, 1) for picture, _ in kept) > affordable:
-            fewer = [(picture, headline) for picture, headline in kept if headline or picture.kind != kind]
-            dropped[kind], kept = len(kept) - len(fewer), fewer
-    names = numbers.listing(f"{count} {kind}-*" for kind, count in dropped.items() if count)
+    """The chapters' pictures that `--figures` asks for, and a note if a large study goes without the detailed kinds."""
+    if figures not in FIGURES:
+        raise InputError(f"--figures: {unknown('choice', figures, FIGURES)}")
+    every = [(picture, chapter) for chapter in found for picture in chapter.pictures]
+    if figures != "auto":
+        return [picture for picture, _ in every if figures == "all"], []
+    kept = [(picture, chapter) for picture, chapter in every if not chapter.incidental]
+    dropped = {"of single sweep points": len(every) - len(kept)}
+    affordable = max(_MOST_AFFORDABLE - _COST_OF_A_RUN * runs, _LEAST_AFFORDABLE)
+    for kind in _DISPENSABLE:
+        if sum(_COSTS.get(picture.kind, 1) for picture, _ in kept if not picture.free) > affordable:
+            fewer = [(picture, chapter) for picture, chapter in kept if chapter.lasting or picture.kind != kind]
+            dropped[f"{kind}-*"], kept = len(kept) - len(fewer), fewer
+    names = numbers.listing(f"{count} {kind}" for kind, count in dropped.items() if count)
     notes = [f"Figures not drawn, to save time: {names}. Give --figures all for them"] if names else []
     return [picture for picture, _ in kept], notes
 
 
-def _pooled(experiment: Experiment, looks: style.Looks) -> Iterator[Chapter]:
-    aggregates, profiles = prose.by_family(experiment.aggregates), prose.by_family(experiment.profiles)
-    pools = sorted(experiment.pools, key=lambda pool: pool.family.point != TUNED)
+def _pooled(view: View) -> Iterator[Chapter]:
+    points = {family[1:] for family in view.leading}
+    pools = sorted(view.pools, key=lambda pool: pool.family[1:] not in points)
     for pool, stem in zip(pools, file_stems([("all", *pool.family) for pool in pools]), strict=True):
-        rows = aggregates[pool.family]
-        shown = {"aggregates": tables.aggregates(experiment, pool, rows)}
-        chapter = Chapter(pool.title, stem, prose.pooled_answer(experiment, pool, rows), shown)
-        chapter.add("aggregates", "Aggregates of the scaled final return", pooled.aggregates, pool, rows, looks)
-        chapter.add("profiles", "Performance profiles", pooled.profiles, pool, profiles[pool.family], looks)
-        chapter.add("progress", "The IQM over training", pooled.progress, pool, looks)
+        tables, leading = {"aggregates": scores.aggregates(view, pool)}, pool.family[1:] in points
+        chapter = Chapter(scores.pool_title(view, pool), stem, answers.pooled_answer(view, pool), tables, leading)
+        chapter.incidental = not leading and _is_incidental(view, list(pool.finals))
+        for kind in ("aggregates", "profiles", "progress"):
+            chapter.add(view, pool.family, kind)
         yield chapter
 
 
-def _illustrate(
-    chapter: Chapter, experiment: Experiment, family: Family, looks: style.Looks, tests: Sequence[Row]
-) -> None:
-    results, arms = experiment.results, experiment.families[family]
-    random = results.random[family.env].mean if family.env in results.random else None
-    over_time = family, arms, looks, results.unit(family.env)
-    if family in experiment.sweeps:
-        sweep = experiment.sweeps[family]
-        chapter.add("sweep", "Final return at each value", effects.sweep, family, sweep, looks, random)
-    elif results.unit(family.env) != FINAL_SCORES:
-        chapter.add("returns", "Return over training", curves.returns, *over_time, random)
-        if len(arms) > _MOST_OVERLAID and experiment.baseline in arms:
-            chapter.add(
-                "facets", "Each arm beside the baseline", curves.facets, *over_time, random, experiment.baseline
-            )
+def _family(view: View, family: Family, stem: str, leading: bool) -> Chapter:
+    experiment, metric, arms = view.experiment, view.experiment.metric, view.runs(family)
+    tables = {"comparisons": scores.comparisons(view, family, metric), "scores": scores.scores(view, family)}
+    tuned = is_tuned(family.point)
+    chapter = Chapter(view.place(family), stem, answers.answer(view, family), tables, leading, lasting=tuned)
+    chapter.incidental = not leading and _is_incidental(view, list(experiment.families[family]))
+    tests = view.comparisons(family, metric).values()
+    if any(row["test"] == "sequential" and row["n"] for row in tests):
+        chapter.add(view, family, "decisions", free=True)
+    if experiment.results.unit(family.env) != FINAL_SCORES:
+        chapter.add(view, family, "returns", metric="final" if _has_curve(view, metric) else None, free=tuned)
+        if len(arms) > MOST_OVERLAID and view.baseline in arms and not tuned:
+            chapter.add(view, family, "facets")
     if tests:
-        chapter.add("effects", "Differences from the baseline", effects.forest, family, tests, looks)
-    chapter.add("seeds", "Every seed's final return", effects.seeds, family, arms, looks, random)
-    if family in experiment.sweeps:
-        return
-    if curves.has(arms, ["evaluation"]):
-        chapter.add("evaluation", "Evaluation return over training", curves.returns, *over_time, random, "evaluation")
-    if with_losses := curves.has(arms, LOSSES) or any(runs[0].run.manifest for runs in arms.values()):
-        chapter.add("losses", "Losses over training", curves.losses, *over_time)
-    if curves.has(arms, ["grad_norm", "entropy", ".scale", ".clipped"]):
-        chapter.add("diagnostics", "Gradient norms, entropy, scales and clip rates", curves.diagnostics, *over_time)
-    for (arm, runs), stem in zip(arms.items(), file_stems([[arm] for arm in arms]), strict=True) if with_losses else ():
-        arguments = family, runs, looks[arm], results.unit(family.env), random
-        description = f"Return and losses of {results.label(arm)}"
-        chapter.add("arm", description, curves.one_arm, *arguments, stem=f"{chapter.stem}+{stem[-100:]}")
+        chapter.add(view, family, "effects")
+    chapter.add(view, family, "seeds", metric="final")
+    for name in [name for name in view.metrics(family) if name not in BUILT_IN]:
+        [safe] = file_stems([[name]])
+        chapter.add(view, family, "seeds", safe, name)
+        if _has_curve(view, name):
+            chapter.add(view, family, "curves", safe, name)
+    if not tuned or experiment.standing:
+        _internals(chapter, view, family)
+    if effects := scores.effects_of(view, family, metric):
+        tables["factorial"] = scores.factorial(view, family, metric)
+        chapter.add(view, family, "factorial")
+        if len(effects) > 1:
+            chapter.add(view, family, "interactions")
+    return chapter
+
+
+def _internals(chapter: Chapter, view: View, family: Family) -> None:
+    recorded, arms = curves.recorded(view, family), view.runs(family)
+    if "evaluation" in recorded:
+        chapter.add(view, family, "evaluation")
+    if with_losses := set(recorded) & set(LOSSES) or any(runs[0].run.manifest for runs in arms.values()):
+        chapter.add(view, family, "losses")
+    if set(recorded) - {"evaluation", *LOSSES}:
+        chapter.add(view, family, "diagnostics")
+    every = list(view.experiment.families[family])
+    for arm, stem in zip(every, file_stems([[arm] for arm in every]), strict=True):
+        if with_losses and arm in arms and not is_tuned(family.point):
+            chapter.add(view.narrowed(Selection(arms=[arm])), family, "arm", stem[-100:])
+
+
+def _has_curve(view: View, metric: str) -> bool:
+    return metric in view.experiment.results.metrics and view.experiment.results.metrics[metric].info is not None
+
+
+def _is_incidental(view: View, arms: Sequence[str]) -> bool:
+    return bool(view.experiment.standing) or view.baseline not in arms

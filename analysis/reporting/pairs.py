@@ -7,9 +7,10 @@ import pandas as pd
 from analysis.auditing.findings import Finding
 from analysis.errors import InputError, unknown
 from analysis.experiment import Experiment
-from analysis.reporting import prose, tables
+from analysis.reporting.tables import scores
+from analysis.reporting.view import by_family, view_of
 from analysis.stats import comparisons
-from analysis.text.escaping import Table
+from analysis.text.tables import Table
 
 
 @dataclass(frozen=True)
@@ -25,17 +26,10 @@ def compare_pair(everything: Experiment, arm: str, baseline: str) -> Pair:
             raise unknown("arm", name, everything.results.arms)
     if arm == baseline:
         raise InputError(f"{arm!r} is named twice; give two arms")
-    experiment = Experiment(everything.results, baseline)
-    # The other arms are scored too, so that a diverged run counts as it does in the report.
-    pairs = {
-        family: {name: arms[name] for name in (arm, baseline)}
-        for family, arms in experiment.families.items()
-        if arm in arms and baseline in arms
-    }
-    if (compared := comparisons.comparisons(pairs, baseline)).empty:
+    families, compared = everything.pair(arm, baseline)
+    if compared.empty:
         raise InputError(f"{arm!r} and {baseline!r} have no environment in which both have a finished run")
-    summary = prose.by_family(comparisons.summary(experiment.results, pairs))
-    shown = [
-        tables.pair(experiment, family, summary[family], rows) for family, rows in prose.by_family(compared).items()
-    ]
-    return Pair(compared, shown, [each for each in experiment.findings if {arm, baseline} & set(each.fault.arms)])
+    view, summary = view_of(everything), by_family(comparisons.summary(everything.results, families))
+    shown = [scores.pair(view, family, summary[family], rows) for family, rows in by_family(compared).items()]
+    findings = Experiment(everything.results, baseline).findings
+    return Pair(compared, shown, [each for each in findings if {arm, baseline} & set(each.fault.arms)])

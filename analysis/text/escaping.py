@@ -1,21 +1,38 @@
-"""Tables and prose as LaTeX, Markdown and CSV. Whatever a user named stays text in each."""
+"""Text as LaTeX, Markdown, CSV and figures' text. Whatever a user named stays text in each.
 
-import csv
+A label may hold mathematics. `marked` puts its formulas between two characters that Unicode keeps for a program's own
+use, so that they are still known for formulas inside a sentence or a cell, and no dollar sign ever is one.
+"""
+
 import hashlib
-import io
 import re
+import textwrap
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 
 import pandas as pd
 
+from ablate_format.report import MATH
+
+DIGIT_SPACE = "\N{FIGURE SPACE}"  # pads a number, so that those of a column line up
+_OPEN, _CLOSE, _UNBROKEN = "\ufdd0", "\ufdd1", "\ufdd2"
+_MARKED = re.compile(f"{_OPEN}(.*?){_CLOSE}")
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _NUMBER = re.compile(r"[+-]?\d+\.?\d*(e[+-]?\d+)?")
+_SYMBOLS = {
+    "±": "pm",
+    "↑": "uparrow",
+    "↓": "downarrow",
+    "≈": "approx",
+    "≤": "leq",
+    "≥": "geq",
+    "\N{MULTIPLICATION SIGN}": "times",
+}
 _LATEX = {
     **{character: f"\\{character}" for character in "&%$#_{}"},
     **{character: f"{{{character}}}" for character in "[]*`"},  # else an argument of \\, or part of a ligature
+    **{character: f"$\\{name}$" for character, name in _SYMBOLS.items()},
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
     "^": r"\textasciicircum{}",
@@ -23,36 +40,34 @@ _LATEX = {
     ">": r"\textgreater{}",
     "|": r"\textbar{}",
     '"': r"\texttt{\char34}",
+    DIGIT_SPACE: r"\phantom{0}",
+    "\N{MINUS SIGN}": "$-$",
 }
 _GREEK = re.compile(r"GREEK SMALL LETTER (?!OMICRON)(\w+)")
+_IN_MARKDOWN = {"|": r"\vert ", "<": r"\lt ", ">": r"\gt "}  # in a formula, where they would end a cell or open a tag
+_SPACES = re.compile(rf"[^\S{DIGIT_SPACE}]+")
 
 
-@dataclass(frozen=True)
-class Table:
-    caption: str
-    headers: Sequence[str]
-    rows: Sequence[Sequence[str]]
-    align: str  # "l" or "r" for each column
+def marked(label: str, math: bool) -> str:
+    """With `math`, what stands between dollar signs is a formula, and `\\$` is a dollar sign."""
+    label = re.sub(f"[{_OPEN}{_CLOSE}{_UNBROKEN}]", "", label)
+    if not math:
+        return label
+    return rendered(MATH.sub(rf"{_OPEN}\1{_CLOSE}", label), lambda text: text.replace(r"\$", "$"), _marked)
 
 
-def latex(table: Table) -> str:
-    """A bare booktabs tabular, so that the paper chooses the float and the caption."""
+def rendered(text: str, words: Callable[[str], str], formula: Callable[[str], str]) -> str:
+    """The text, with one function applied to its formulas and the other to what lies between them."""
+    return "".join((formula if index % 2 else words)(part) for index, part in enumerate(_MARKED.split(text)))
 
-    def line(cells: Sequence[str], align: str) -> str:
-        texts = [
-            re.sub(r"(?<!e)-(?=\d)", "$-$", latex_text(cell)) if side == "r" else latex_text(cell)
-            for cell, side in zip(cells, align, strict=True)
-        ]
-        return " & ".join(texts) + r" \\"
 
-    lines = [
-        f"% {' '.join(table.caption.split())}",
-        rf"\begin{{tabular}}{{{table.align}}}",
-        *(r"\toprule", line(table.headers, "l" * len(table.align)), r"\midrule"),
-        *(line(row, table.align) for row in table.rows),
-        *(r"\bottomrule", r"\end{tabular}"),
-    ]
-    return "\n".join(lines) + "\n"
+def plain(text: str) -> str:
+    """With formulas as they were typed."""
+    return rendered(text, lambda words: words.replace(DIGIT_SPACE, ""), "${}$".format)
+
+
+def figure_text(text: str) -> str:
+    return rendered(text, lambda words: words.replace("$", r"\$"), "${}$".format)
 
 
 def latex_text(text: str) -> str:
@@ -61,31 +76,48 @@ def latex_text(text: str) -> str:
             return f"$\\{greek[1].lower().replace('lamda', 'lambda')}$"
         return _LATEX.get(character, character)
 
-    return re.sub("-(?=-)", "-{}", "".join(map(escape, " ".join(text.split()))))
-
-
-def markdown(table: Table) -> str:
-    rule = ["--:" if side == "r" else "---" for side in table.align]
-    rows = [[*map(markdown_text, table.headers)], rule, *([*map(markdown_text, row)] for row in table.rows)]
-    return f"{markdown_text(table.caption)}\n\n" + "".join(f"| {' | '.join(row)} |\n" for row in rows)
+    return rendered(
+        _SPACES.sub(" ", text).strip(" "),
+        lambda words: re.sub("-(?=-)", "-{}", "".join(map(escape, words))),
+        lambda formula: "${}$".format(re.sub(r"(?<!\\)[%#&]", r"\\\g<0>", formula)),
+    )
 
 
 def markdown_text(text: str) -> str:
-    return re.sub(r"[\\`*_<>&|$~#]|(?<=\])[(\[]", r"\\\g<0>", " ".join(text.split()))
+    return rendered(
+        " ".join(text.split()),
+        lambda words: re.sub(r"[\\`*_<>&|$~#]|(?<=\])[(\[]", r"\\\g<0>", words),
+        lambda formula: "${}$".format(re.sub("[|<>]", lambda sign: _IN_MARKDOWN[sign[0]], formula)),
+    )
 
 
-def table_csv(table: Table) -> str:
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(map(_defused, row) for row in [table.headers, *table.rows])
-    return text.getvalue()
+def length(text: str) -> int:
+    """About how many characters wide it is."""
+    return len(rendered(text, str, lambda formula: re.sub(r"[{}^_]", "", re.sub(r"\\[a-zA-Z]+", "x", formula))))
+
+
+def wrapped(text: str, width: float, lines: int = 3) -> str:
+    """In lines of about `width` characters, of which none ends inside a formula."""
+    if length(text) <= width:
+        return text
+    whole = rendered(text, str, lambda formula: _marked(formula.replace(" ", _UNBROKEN)))
+    room, breaks = max(int(width), 6) + len(text) - length(text), _OPEN not in text
+    filled = textwrap.fill(
+        whole, room, max_lines=lines, placeholder="…", break_long_words=breaks, break_on_hyphens=breaks
+    )
+    return filled.replace(_UNBROKEN, " ")
+
+
+def _marked(formula: str) -> str:
+    return f"{_OPEN}{formula}{_CLOSE}"
 
 
 def csv_text(frame: pd.DataFrame) -> str:
-    texts = {name: frame[name].map(_defused) for name in frame.select_dtypes(exclude="number")}
+    texts = {name: frame[name].map(defused) for name in frame.select_dtypes(exclude="number")}
     return str(frame.assign(**texts).to_csv(index=False, float_format="%.10g", lineterminator="\n"))
 
 
-def _defused(cell: object) -> object:
+def defused(cell: object) -> object:
     """Text that a spreadsheet would run as a formula gets an apostrophe before it."""
     return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) and not _NUMBER.fullmatch(cell) else cell
 

@@ -3,7 +3,10 @@
 import json
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from statistics import median
 from typing import Any
+
+from analysis.text.escaping import DIGIT_SPACE
 
 
 def interval(mean: float, low: float = math.nan, high: float = math.nan, sign: str = "") -> str:
@@ -14,6 +17,44 @@ def interval(mean: float, low: float = math.nan, high: float = math.nan, sign: s
     places = max(2 - math.floor(math.log10(size)), 0) if size else 0
     form = f".{places}f" if places <= 6 and size < 1e9 else ".2e"
     return f"{mean:{sign}{form}}" + ("" if math.isnan(low) else f" [{low:{form}}, {high:{form}}]")
+
+
+def precision(estimates: Iterable[Sequence[float]]) -> str:
+    """One format for a column of `(mean,)` or `(mean, low, high)`.
+
+    The largest number gets three significant digits. A typical mean gets two, and a typical interval's half-width one.
+    """
+    rows = [row for row in estimates if math.isfinite(row[0])]
+    sizes = [abs(value) for row in rows for value in row if math.isfinite(value) and value]
+    if not sizes:
+        return ".0f"
+    means = [abs(row[0]) for row in rows if row[0]]
+    halves = [half for row in rows if len(row) > 1 and 1e-9 * abs(row[0]) < (half := (row[2] - row[1]) / 2) < math.inf]
+    wanted = [(max(sizes), 3), *((median(typical), digits) for typical, digits in ((means, 2), (halves, 1)) if typical)]
+    places = max(0, *(digits - 1 - math.floor(math.log10(size)) for size, digits in wanted))
+    return f"z.{places}f" if places <= 6 and max(sizes) < 1e9 else "z.2e"
+
+
+def intervals(estimates: Sequence[Sequence[float]], sign: str = "") -> list[str]:
+    """A column of `(mean,)` or `(mean, low, high)`, at one precision."""
+    form = precision(estimates)
+    return [
+        f"{mean:{sign}{form}}" + (f" [{ends[0]:{form}}, {ends[1]:{form}}]" if ends and not math.isnan(ends[0]) else "")
+        if not math.isnan(mean)
+        else ""
+        for mean, *ends in estimates
+    ]
+
+
+def plus_minus(estimates: Sequence[Sequence[float]], sign: str = "") -> list[str]:
+    """The same for intervals that are symmetric, padded so that the means line up."""
+    form = precision(estimates)
+    halves = ["" if math.isnan(high) else f"{(high - low) / 2:{form}}" for _, low, high in estimates]
+    width = max(map(len, halves), default=0)
+    return [
+        "" if math.isnan(mean) else f"{mean:{sign}{form}}" + (f" ± {half.ljust(width, DIGIT_SPACE)}" if half else "")
+        for (mean, *_), half in zip(estimates, halves, strict=True)
+    ]
 
 
 def scaled(value: float, low: float, high: float) -> str:

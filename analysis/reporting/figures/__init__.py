@@ -1,1 +1,1 @@
-"""Figures fit for a paper. Each function takes scores and returns a matplotlib figure."""
+"""Figures at their printed size. Each kind describes a `Sheet` of panels, and `layout` draws it."""

@@ -1,170 +1,236 @@
-"""Returns, losses and diagnostics over training."""
+"""Returns, metrics, losses and diagnostics over training."""
 
-import textwrap
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 
-from analysis.data.digest import LOSSES, bin_ends
-from analysis.data.results import Family
-from analysis.data.scores import Arms, Scored, members, values
-from analysis.reporting.figures import style
-from analysis.reporting.figures.style import Look, Looks
-from analysis.stats.inference import mean_interval
+from analysis.data.digest import BINS, LOSSES, bin_ends
+from analysis.data.results import FINAL_SCORES, STEPS, Family
+from analysis.data.scores import Scored, members
+from analysis.reporting.figures import grids, marks
+from analysis.reporting.figures.grids import Subject
+from analysis.reporting.figures.sheets import Entries, Panel, Sheet
+from analysis.reporting.figures.style import GUIDE, Brief
+from analysis.reporting.prose import captions
+from analysis.reporting.view import NothingToShow, View
+from analysis.text import numbers
 
-_WIDE_RANGE = 10  # curves that differ by more than this factor get a logarithmic axis
-_NAMES = {"return": "Episode return", "evaluation": "Evaluation return", "grad_norm": "Gradient norm"}
-
-
-def has(arms: Arms, names: Sequence[str]) -> bool:
-    """Whether any run has one of these curves, or a curve whose name ends so."""
-    return any(name.endswith(tuple(names)) for each in members(arms) for name in each.digest.curves)
+_JAGGED, _WINDOW = 0.05, 7  # the published curves measure up to 0.02, and those of Atari about 0.1
+_RUNNING = {"linewidth": 0.6, "linestyle": (0, (1, 1.2)), "alpha": 0.8, "zorder": 2}
 
 
-def returns(family: Family, arms: Arms, looks: Looks, unit: str, random: float | None, name: str = "return") -> Figure:
-    figure, [axes] = style.canvas(str(family), 1, (4.2, 3.0))
-    lines = _overlay(axes, arms, looks, name, unit)
-    if random is not None:
-        lines["random policy"] = axes.axhline(random, **style.RANDOM)
-    _keep_to_returns(axes, arms, name, random)
-    style.legend(figure, lines)
-    return figure
+class Series(NamedTuple):
+    """One of a run's curves."""
+
+    name: str
+    label: str
+    metric: str = ""  # the score that it ends in; a loss or diagnostic has none
+
+    def of(self, each: Scored) -> np.ndarray | None:
+        """Only the return has diverged runs, since their other curves end in infinities."""
+        if self == RETURN:
+            return each.returns
+        curves = each.digest.metric_curves if self.metric not in ("", "evaluation") else each.digest.curves
+        return None if each.diverged else curves.get(self.name)
 
 
-def facets(family: Family, arms: Arms, looks: Looks, unit: str, random: float | None, baseline: str) -> Figure:
-    """A small panel for each arm beside the baseline, for when there are too many to tell apart in one."""
-    others = [arm for arm in arms if arm != baseline]
-    title = f"{family}: each arm and {_label(looks[baseline], arms[baseline])}, in black. Mean and 95% interval"
-    columns = 5 if len(others) % 5 == 0 else 4
-    figure, panels = style.canvas(title, len(others), (7 / columns, 1.45), columns, share=True)
-    for axes, arm in zip(panels, others, strict=True):
-        _overlay(axes, {name: arms[name] for name in (baseline, arm)}, looks, "return", unit)
-        axes.set_title(textwrap.fill(_label(looks[arm], arms[arm]), 22), fontsize="small")
-        axes.locator_params(nbins=3)
-        if random is not None:
-            axes.axhline(random, **style.RANDOM)
-    figure.supxlabel(panels[0].get_xlabel(), fontsize="medium")
-    figure.supylabel(panels[0].get_ylabel(), fontsize="medium")
-    for axes in panels:
-        axes.set(xlabel="", ylabel="")
-    _keep_to_returns(panels[0], arms, "return", random)
-    return figure
+RETURN = Series("return", "Episode return", "final")
+EVALUATION = Series("evaluation", "Evaluation return", "evaluation")
+_LOSSES = [Series(name, name.replace("_", " ").capitalize()) for name in LOSSES]
 
 
-def losses(family: Family, arms: Arms, looks: Looks, unit: str) -> Figure:
-    figure, panels = style.canvas(str(family), len(LOSSES), (2.6, 2.6))
-    lines: dict[str, Artist] = {}
-    for axes, name in zip(panels, LOSSES, strict=True):
-        lines |= _overlay(axes, arms, looks, name, unit)
-        _fit(axes)
-    style.legend(figure, lines)
-    return figure
+def recorded(view: View, family: Family) -> list[str]:
+    """The curves that the family's runs have besides the return."""
+    return list(dict.fromkeys(name for each in members(view.runs(family)) for name in each.digest.curves))
 
 
-def one_arm(family: Family, runs: Sequence[Scored], look: Look, unit: str, random: float | None) -> Figure:
+def learning(brief: Brief, families: Sequence[Family], multiples: bool | None = None) -> Sheet:
+    """Of the metric, if it has a curve. Unless told, many arms get small multiples."""
+    view = brief.view
+    about = view.experiment.results.metrics.get(brief.metric)
+    series = Series(brief.metric, captions.capital(view.metric(brief.metric, True)), brief.metric)
+    if not (about and about.info):
+        series = EVALUATION if brief.order.metric == "evaluation" else RETURN
+    return _compared(brief, families, series, multiples)
+
+
+def evaluation(brief: Brief, families: Sequence[Family]) -> Sheet:
+    return _compared(brief, families, EVALUATION, multiples=False)
+
+
+def losses(brief: Brief, families: Sequence[Family]) -> Sheet:
+    return _internals(brief, families, "Losses", lambda _: [[series] for series in _LOSSES])
+
+
+def diagnostics(brief: Brief, families: Sequence[Family]) -> Sheet:
+    """Gradient norms and entropy; and for each site its normalizers' scales, and how often they clip."""
+
+    def groups(family: Family) -> list[list[Series]]:
+        names, found = recorded(brief.view, family), dict[str, list[Series]]()
+        for name, label in {"grad_norm": "Gradient norm", "entropy": "Entropy"}.items():
+            if name in names:
+                found[label] = [Series(name, label)]
+        for name in sorted((name for name in names if "." in name), key=lambda name: not name.endswith(".scale")):
+            site, kind = name.split(".")[0], name.rsplit(".")[-1]
+            label = f"{'TD' if site == 'td' else site.capitalize()} {'clip rate' if kind == 'clipped' else kind}"
+            found.setdefault(label, []).append(Series(name, label))
+        return list(found.values())
+
+    return _internals(brief, families, "Gradient norms, entropy, and the normalizers' scales and clip rates", groups)
+
+
+def one_arm(brief: Brief, families: Sequence[Family]) -> Sheet:
     """Return, loss, policy loss and value loss, with a thin line for each of the first seeds."""
-    title = f"{family}: {_label(look, runs)}. Mean, 95% interval and single seeds".replace("\n", " ")
-    figure, panels = style.canvas(title, 4, (3.0, 2.1), columns=2)
-    for axes, name in zip(panels, ("return", *LOSSES), strict=True):
-        _name(axes, name, runs[0].budget, unit)
-        if (curves := _curves(runs, name)).size:
-            _mean(axes, runs[0].budget, curves, look, 1)
-            # One line with a gap after each seed is much quicker to draw than a line each.
-            seeds = np.pad(curves[:20], [(0, 0), (0, 1)], constant_values=np.nan)
-            steps = np.resize(np.append(bin_ends(runs[0].budget), np.nan), seeds.size)
-            axes.plot(steps, seeds.ravel(), color=look.color, linewidth=0.4, alpha=0.35)
-    if random is not None:
-        panels[0].axhline(random, **style.RANDOM)
-    # There is one of these for every arm, and fixed margins halve the time that it takes.
-    figure.set_layout_engine(None)
-    figure.subplots_adjust(left=0.13, right=0.97, bottom=0.11, top=0.9, wspace=0.4, hspace=0.42)
-    return figure
+    view, brief = brief.view, _smoothing_settled(brief, families)
+    if len(view.arms) > 1:
+        raise NothingToShow(f"it shows one arm; add for example arms = [{view.arms[-1]!r}]")
+
+    def panel(family: Family, series: Series) -> Panel:
+        plain = _panel(brief, family, [series], view.arms)
+
+        def draw(axes: Axes) -> Entries:
+            for arm, runs in view.runs(family).items():
+                if (curves := _curves(runs, series)).size:
+                    form = {"color": brief.looks[arm].color, "linewidth": 0.3, "alpha": 0.35}
+                    marks.threads(axes, bin_ends(runs[0].budget), marks.smoothed(curves, brief.smoothing), **form)
+            return plain.draw(axes)
+
+        return replace(plain, draw=draw)
+
+    blocks = [[panel(family, series) for series in (RETURN, *_LOSSES)] for family in families]
+    sheet = _described(brief, grids.by_family(brief, families, blocks), families, view.arms, "Return and losses")
+    return replace(sheet, columns=4, panels=[panel for panel in sheet.panels if panel], shape=0.75).saying(
+        f"Thin lines are the first {marks.MOST_SEEDS} seeds."
+    )
 
 
-def diagnostics(family: Family, arms: Arms, looks: Looks, unit: str) -> Figure:
-    """Gradient norms and entropy; each site's normalizers' scales; and how much those that clip did."""
-    columns = dict.fromkeys(name for each in members(arms) for name in each.digest.curves if "." in name)
-    groups = {name: [name] for name in ("grad_norm", "entropy") if has(arms, [name])}
-    for name in sorted(columns, key=lambda name: name.endswith(".clipped")):
-        site, kind = name.split(".")[0], name.rsplit(".")[-1]
-        groups.setdefault(f"{site} {'scale' if kind == 'scale' else 'clip rate'}", []).append(name)
-    figure, panels = style.canvas(str(family), len(groups), (2.3, 1.9), columns=3)
-    lines: dict[str, Artist] = {}
-    for axes, (title, names) in zip(panels, groups.items(), strict=True):
-        for name in names:
-            lines |= _overlay(axes, arms, looks, name, unit)
-        if "." in names[0]:
-            _name(axes, title, next(members(arms)).budget, unit)
-            axes.set_title(", ".join(name.split(".", 1)[1].rsplit(".", 1)[0] for name in names)[:40], fontsize="small")
-        if title.endswith("clip rate"):
+def _compared(brief: Brief, families: Sequence[Family], series: Series, multiples: bool | None) -> Sheet:
+    view, brief = brief.view, _smoothing_settled(brief, families) if series != EVALUATION else brief
+    families = [family for family in families if view.experiment.results.unit(family.env) != FINAL_SCORES]
+    present = {family: _present(view, family, series) for family in families}
+    if not (families := [family for family in families if present[family] or series == RETURN]):
+        raise NothingToShow(f"the results have no {series.label.lower()} over training")
+    arms, remark = grids.at_most(brief, [arm for own in present.values() for arm in own], grids.MOST_CURVES)
+    subjects = [
+        Subject(family, [arm for arm in arms if arm in present[family]], partial(_panel, brief, family, [series]))
+        for family in families
+    ]
+    sheet = grids.overlaid_or_apart(brief, subjects, arms, multiples)
+    cut = "Intervals are pointwise, and cut where they pass every run or leave the panel." * (brief.band == "ci")
+    lost = captions.diverged(view, families, arms) if series == RETURN else ""
+    running = "Dotted lines are unfinished runs, which no number includes." * (
+        series == RETURN and any(view.running(family, arm) for family in families for arm in arms)
+    )
+    return _described(brief, sheet, families, arms, series.label, series.metric).saying(cut, lost, running, remark)
+
+
+def _internals(
+    brief: Brief, families: Sequence[Family], subject: str, groups: Callable[[Family], list[list[Series]]]
+) -> Sheet:
+    view, brief = brief.view, _smoothing_settled(brief, families)
+    arms, remark = grids.at_most(brief, [arm for family in families for arm in view.runs(family)], grids.MOST_CURVES)
+    blocks = [[_panel(brief, family, group, arms) for group in groups(family)] for family in families]
+    sheet = replace(grids.overlaid(brief, grids.by_family(brief, families, blocks), arms), shape=0.55)
+    sheet = _described(brief, sheet, families, arms, subject)
+    return sheet.saying("Each arm has its own units, so compare shapes. Runs that diverged are left out.", remark)
+
+
+def _smoothing_settled(brief: Brief, families: Sequence[Family]) -> Brief:
+    """Where few episodes end in each part of the budget, as in Atari, the returns are too jagged to compare."""
+    if brief.smoothing is not None:
+        return brief
+    found = [
+        [_curves(runs, RETURN) for runs in brief.view.experiment.families.get(each, {}).values()] for each in families
+    ]
+    means = [np.array(own) for arms in found if (own := [curves.mean(0) for curves in arms if curves.size])]
+    return (
+        brief.with_order(smoothing=_WINDOW) if means and np.median([*map(marks.jaggedness, means)]) > _JAGGED else brief
+    )
+
+
+def _described(
+    brief: Brief, sheet: Sheet, families: Sequence[Family], arms: Sequence[str], subject: str, metric: str = "final"
+) -> Sheet:
+    view = brief.view
+    seeds = captions.counts(view, families, arms, metric)
+    what = f"{marks.BANDS[brief.band]} over {captions.n_of(seeds)} seeds" if seeds else "no run has finished"
+    window = brief.smoothing if brief.smoothing and brief.smoothing > 1 else 0
+    smoothing = f"Curves are smoothed by a moving average over {window} of their {BINS} points." * bool(window)
+    what += sheet.note
+    opening = f"{subject} over training{captions.where(view, families)}: {what}."
+    caption = captions.joined(opening, sheet.caption, captions.tuning(view, families), captions.unequal(view, seeds))
+    return replace(sheet, note=captions.capital(what) + "; smoothed" * bool(window), caption=caption).saying(smoothing)
+
+
+def _panel(brief: Brief, family: Family, group: Sequence[Series], arms: Sequence[str]) -> Panel:
+    view, series = brief.view, group[0]
+    results, scored = view.experiment.results, view.runs(family)
+    running = {arm: view.running(family, arm) for arm in view.arms} if series == RETURN else {}
+    budgets = [runs[0].budget for runs in scored.values()] or [run.budget for runs in running.values() for run in runs]
+    budget, unit = min(budgets, default=1), results.unit(family.env)
+
+    def draw(axes: Axes) -> Entries:
+        entries: dict[str, Artist] = {}
+        for each in group:
+            entries |= _means(axes, brief, family, each, arms)
+        for arm in arms:
+            if runs := running.get(arm, [])[: marks.MOST_SEEDS]:
+                x = np.array([bin_ends(run.budget) for run in runs])
+                curves = np.array([run.digest(run.budget).returns for run in runs])
+                marks.threads(axes, x, curves, color=brief.looks[arm].color, marker=".", markersize=1, **_RUNNING)
+                entries.setdefault(brief.looks[arm].label, axes.lines[-1])
+                entries["unfinished, not counted"] = marks.key("", **_RUNNING | {"zorder": 1})
+        if series in (RETURN, EVALUATION) and family.env in results.random:
+            entries["random policy"] = axes.axhline(results.random[family.env].mean, **GUIDE)
+        about = results.metrics.get(brief.metric)
+        if series == RETURN and about and (goal := about.threshold(family.env)) is not None:
+            entries[f"threshold of {view.label(brief.metric)}"] = axes.axhline(goal, **GUIDE | {"linestyle": "-"})
+        if series.label.endswith(("clip rate", "floored")):
             top = min(axes.get_ylim()[1], 1.03)
             axes.set_ylim(-top / 30, top)
-        elif title != "entropy":
-            _fit(axes)
-    style.legend(figure, lines)
-    return figure
+        elif series.metric:
+            marks.keep_to_lines(axes)
+        elif series.name != "entropy":
+            marks.fit_scale(axes)
+        axes.set_xlim(0, budget)
+        marks.in_thousands(axes.xaxis)
+        return entries
 
-
-def _overlay(axes: Axes, arms: Arms, looks: Looks, name: str, unit: str) -> dict[str, Artist]:
-    budget, lines = next(members(arms)).budget, dict[str, Artist]()
-    for arm, runs in arms.items():
-        if (curves := _curves(runs, name)).size:
-            label = _label(looks[arm], runs) if name == "return" else f"{looks[arm].label} (n={len(curves)})"
-            lines[label] = _mean(axes, budget, curves, looks[arm], len(arms))
-    _name(axes, name, budget, unit)
-    return lines
-
-
-def _keep_to_returns(axes: Axes, arms: Arms, name: str, random: float | None) -> None:
-    """With few seeds the bands reach far beyond any return, and would flatten the curves."""
-    seen = np.concatenate(
-        [[] if random is None else [random], *(_curves(runs, name).ravel() for runs in arms.values())]
+    normalizers = numbers.listing(
+        (each.name.split(".", 1)[1].rsplit(".", 1)[0] for each in group if "." in each.name), 3
     )
-    if seen.size and (margin := (np.nanmax(seen) - np.nanmin(seen)) / 20):
-        axes.set_ylim(*np.clip(axes.get_ylim(), np.nanmin(seen) - margin, np.nanmax(seen) + margin))
+    xlabel = "Agent steps" if unit == STEPS else captions.capital(unit)
+    shared = (family.env, series) if series.metric else None
+    return Panel(draw, xlabel, series.label, view.label("", normalizers), x=(budget, unit), y=shared)
 
 
-def _curves(runs: Sequence[Scored], name: str) -> np.ndarray:
-    """`[runs, BINS]`. Only the return has diverged runs, since their other curves end in infinities."""
-    found = [
-        each.returns if name == "return" else None if each.diverged else each.digest.curves.get(name) for each in runs
-    ]
-    return np.array([curve for curve in found if curve is not None and np.isfinite(curve).any()])
+def _means(axes: Axes, brief: Brief, family: Family, series: Series, arms: Sequence[str]) -> Entries:
+    scored, entries = brief.view.runs(family), {}
+    found = {arm: curves for arm, runs in scored.items() if (curves := _curves(runs, series)).size}
+    # No mean lies beyond every run, as CartPole's cannot pass 500, and with few seeds a band would reach far there.
+    ends = [end(curves) for curves in found.values() for end in (np.nanmin, np.nanmax)]
+    for arm in arms:
+        if arm in found:
+            known = np.isfinite(found[arm]).all(0)
+            x, curves = bin_ends(scored[arm][0].budget)[known], marks.smoothed(found[arm][:, known], brief.smoothing)
+            mean, *band = marks.spread(curves, brief.band, brief.view.experiment.widening(family))
+            if brief.band == "seeds":
+                marks.threads(axes, x, curves, color=brief.looks[arm].color, linewidth=0.3, alpha=0.35)
+            estimate = [mean, *np.clip(band, min(ends), max(ends))]
+            entries[brief.looks[arm].label] = marks.line(axes, brief, arm, arms, x, estimate)
+    return entries
 
 
-def _mean(axes: Axes, budget: int, curves: np.ndarray, look: Look, arms: int) -> Line2D:
-    known = np.isfinite(curves).all(0)
-    return style.band(axes, bin_ends(budget)[known], mean_interval(curves[:, known]), look, arms)
+def _present(view: View, family: Family, series: Series) -> list[str]:
+    finished = [arm for arm, runs in view.runs(family).items() if _curves(runs, series).size]
+    return finished + [arm for arm in view.arms if series == RETURN and view.running(family, arm)]
 
 
-def _label(look: Look, runs: Sequence[Scored]) -> str:
-    diverged = sum(each.diverged for each in runs)
-    return f"{look.label} (n={len(values(runs))}" + (f", {diverged} diverged)" if diverged else ")")
-
-
-def _name(axes: Axes, name: str, budget: int, unit: str) -> None:
-    axes.set_ylabel(_NAMES.get(name, name.replace("_", " ").capitalize().replace("Td ", "TD ")))
-    style.count_steps(axes, budget, unit)
-
-
-def _fit(axes: Axes) -> None:
-    """Normalizers change the units of a loss, so that one arm's can be a thousand times another's."""
-    means = [mean for line in axes.lines if (mean := np.asarray(line.get_ydata(), float)).size]
-    typical = [size for mean in means if (size := np.median(np.abs(mean)))]
-    if not typical:
-        return
-    low, high = min(mean.min() for mean in means), max(mean.max() for mean in means)
-    # The limits fit the means: on these scales a band that dips below zero would take half the panel.
-    if low > 0 and high > _WIDE_RANGE * low:
-        axes.set(yscale="log", ylim=(low / 2, high * 2))
-    elif max(high, -low) > _WIDE_RANGE * np.median(typical):
-        linear = 10 ** np.floor(np.log10(np.median(typical)))
-        axes.set_yscale("symlog", linthresh=linear)
-        axes.set_ylim(min(2 * low, -linear / 4), max(2 * high, linear / 4))
-    else:
-        return
-    style.plain_ticks(axes.yaxis)
+def _curves(runs: Sequence[Scored], series: Series) -> np.ndarray:
+    """`[runs, BINS]`"""
+    return np.array([curve for each in runs if (curve := series.of(each)) is not None and np.isfinite(curve).any()])

@@ -1,131 +1,151 @@
-"""Final scores and their differences: seeds, forest plots, sweeps and interactions."""
+"""Scores and their differences: every seed, forest plots, and intervals closing on a verdict."""
 
-import itertools
-import re
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from matplotlib.artist import Artist
-from matplotlib.figure import Figure
+from matplotlib.axes import Axes
+from matplotlib.ticker import NullLocator
 
+from ablate_format.metrics import BUILT_IN
 from analysis.data.results import Family
-from analysis.data.scores import METRICS, Arms, values
-from analysis.reporting.figures import style
-from analysis.reporting.figures.style import Looks
-from analysis.reporting.prose import Row
-from analysis.stats import factors
-from analysis.stats.comparisons import widening
-from analysis.stats.inference import mean_interval
-from analysis.stats.sweeps import Sweep
+from analysis.reporting.figures import grids, marks
+from analysis.reporting.figures.grids import Subject
+from analysis.reporting.figures.sheets import Entries, Panel, Sheet
+from analysis.reporting.figures.style import GUIDE, Brief
+from analysis.reporting.prose import captions
+from analysis.reporting.view import NothingToShow, Row, by_family
+from analysis.text import numbers
 
-_NUMERIC_POINT = re.compile(r"([^=,]+)=(-?\d+\.?\d*(?:e[+-]?\d+)?)")
+ZERO = {"color": "0.3", "linewidth": 0.6, "zorder": 1}
+_MARGIN = {"color": "#009e73", "alpha": 0.2, "linewidth": 0, "zorder": 0.5}
 
 
-def seeds(family: Family, arms: Arms, looks: Looks, random: float | None) -> Figure:
-    labels = [f"{looks[arm].label} (n={len(values(runs))})" for arm, runs in arms.items()]
-    figure, [axes] = style.canvas(str(family), 1, (4.2, style.row_height(labels) + 0.15))
-    for row, (arm, runs) in enumerate(arms.items()):
-        scores, lost = np.array([each.final for each in runs]), np.array([each.diverged for each in runs])
+def seeds(brief: Brief, families: Sequence[Family]) -> Sheet:
+    view, metric = brief.view, brief.metric
+    families = [family for family in families if view.summary(family, metric)]
+    arms, remark = grids.at_most(brief, [arm for family in families for arm in view.runs(family)], grids.MOST_ROWS)
+    rows, label = [brief.looks[arm].label for arm in arms], captions.capital(view.metric(metric, direction=True))
+    panels = [[Panel(partial(_seeds, brief, family, arms), label, x=family.env, rows=rows)] for family in families]
+    sheet, counts = grids.by_family(brief, families, panels), captions.counts(view, families, arms, metric)
+    return replace(sheet, note=f"{captions.n_of(counts)} seeds", narrowest=1.3).saying(
+        f"{label}{captions.where(view, families)}: every seed, with the mean and its 95% interval "
+        f"({captions.n_of(counts)}).",
+        *(captions.tuning(view, families), captions.unequal(view, counts), captions.diverged(view, families, arms)),
+        *(captions.unreached(view, families, arms, metric), remark),
+    )
+
+
+def forest(brief: Brief, families: Sequence[Family]) -> Sheet:
+    """Of one family in every metric, or of several in one."""
+    view = brief.view
+    metrics = view.metrics(families[0]) if len(families) == 1 and not brief.order.metric else [brief.metric]
+    found = [[rows for metric in metrics if (rows := view.comparisons(family, metric))] for family in families]
+    if not any(found):
+        raise NothingToShow("no arm has been compared with the baseline")
+    arms, remark = grids.at_most(brief, [arm for own in found for rows in own for arm in rows], grids.MOST_ROWS)
+    names = [brief.looks[arm].label for arm in arms]
+
+    def panel(rows: Sequence[Row]) -> Panel:
+        def draw(axes: Axes) -> Entries:
+            entries = dict(
+                differences(axes, [(arms.index(row["arm"]), brief.looks[row["arm"]].color, row) for row in rows])
+            )
+            if rows and rows[0].get("margin", 0) > 0:
+                entries["margin"] = axes.axvspan(-rows[0]["margin"], rows[0]["margin"], **_MARGIN)
+            return entries
+
+        label = view.metric(rows[0]["metric"], direction=True) if rows else ""
+        return Panel(draw, f"Difference in {label}", rows=names)
+
+    shown = [[[row for arm, row in rows.items() if arm in arms] for rows in own] for own in found]
+    every = [row for own in shown for rows in own for row in rows]
+    leading = [row for row in every if row["metric"] == brief.metric] or every
+    counts = {arm: own for arm in arms if (own := [row["n"] for row in leading if row["arm"] == arm])}
+    note = f"Difference from {view.label(view.baseline)} with its interval, {captions.n_of(counts)} seeds"
+    sheet = grids.by_family(brief, families, [[panel(rows) for rows in own] for own in shown])
+    sequential = any(row["test"] == "sequential" for row in every)
+    kind = f"the sequential test's for the {view.metric(brief.metric)}, and otherwise " * sequential
+    return replace(sheet, note=note, narrowest=1.3).saying(
+        f"Each arm's difference from {view.label(view.baseline)}{captions.where(view, families)}, over "
+        f"{captions.n_of(counts)} seeds. Intervals are {kind}95% for each arm alone. A filled dot is decided.",
+        *(captions.rule(view, every), captions.tuning(view, families), captions.unequal(view, counts), remark),
+    )
+
+
+def differences(axes: Axes, rows: Sequence[tuple[int, str, Row]], estimate: str = "difference") -> Entries:
+    """Whiskers about zero. Each has its row's number and its colour."""
+    axes.axvline(0, **ZERO)
+    for index, color, row in rows:
+        marks.whisker(axes, index, (row[estimate], row["low"], row["high"]), color, row["verdict"] != "undecided")
+    marks.shorten(axes.xaxis)
+    return {"decided": marks.key("o"), "undecided": marks.key("o", "white")}
+
+
+def decisions(brief: Brief, families: Sequence[Family]) -> Sheet:
+    """Each arm's interval at every look, against the margin."""
+    view, looks = brief.view, by_family(brief.view.experiment.looks)
+    if not (terms := view.experiment.terms):
+        raise NothingToShow("the study does not decide; add [decide] to it, or give --decide")
+    if not (families := [family for family in families if family in looks]):
+        raise NothingToShow("no arm has reached its first look")
+    brief = brief.with_order(metric=terms.metric)
+    arms, remark = grids.at_most(brief, [row["arm"] for each in families for row in looks[each]], grids.MOST_CURVES - 1)
+    label = f"Difference in {view.metric(terms.metric, direction=True)}"
+    reached = sorted({row["n"] for family in families for row in looks[family]})
+
+    def panel(family: Family, shown: Sequence[str]) -> Panel:
+        rows = [row for row in looks[family] if row["arm"] in shown]
+        return Panel(partial(_looks, brief, rows, reached), "Seeds", label, x="seeds", y=family.env)
+
+    subjects = [Subject(family, [row["arm"] for row in looks[family]], partial(panel, family)) for family in families]
+    sheet = grids.small_multiples(brief, subjects, arms)
+    margins = numbers.listing(dict.fromkeys(f"±{numbers.interval(looks[family][-1]['margin'])}" for family in families))
+    return replace(sheet, note=f"Difference from {view.label(view.baseline)} with its interval, at each look").saying(
+        f"How each arm was decided{captions.where(view, families)}: its difference from {view.label(view.baseline)} "
+        f"in {view.metric(terms.metric, direction=True)}, as seeds were added. An arm stops as equivalent once its "
+        f"interval is within the margin, {margins}, or as better or worse once the interval excludes zero.",
+        captions.rule(view, [row for family in families for row in view.comparisons(family, terms.metric).values()]),
+        *(captions.tuning(view, families), remark),
+    )
+
+
+def _seeds(brief: Brief, family: Family, arms: Sequence[str], axes: Axes) -> Entries:
+    view, entries = brief.view, dict[str, Artist](seed=marks.key("o", markeredgewidth=0))
+    summary = view.summary(family, brief.metric)
+    for arm, runs in view.runs(family).items():
+        if arm not in arms:
+            continue
+        row, scores = arms.index(arm), np.array([each.score(brief.metric) for each in runs])
+        lost = np.array([each.diverged for each in runs])
         # The golden ratio spreads the dots evenly, and the same way every time.
         heights = row + 0.6 * (np.arange(len(runs)) * 0.618 % 1 - 0.5)
-        dots = {"color": looks[arm].color, "markersize": 4 if len(runs) < 100 else 2}
-        axes.plot(scores[~lost], heights[~lost], "o", alpha=0.65, markeredgewidth=0, **dots)
+        dots = {"color": brief.looks[arm].color, "markersize": 3 if len(runs) < 50 else 2}
+        axes.plot(scores[~lost], heights[~lost], "o", alpha=0.6, markeredgewidth=0, **dots)
         if lost.any():
-            axes.plot(scores[lost], heights[lost], "x", markeredgewidth=0.9, **dots)
-        if (known := values(runs)).size:
-            mean, low, high = map(float, mean_interval(known, widening(family.point)))
-            axes.plot([low, high, np.nan, mean, mean], [row, row, np.nan, row - 0.3, row + 0.3], "k", linewidth=1)
-    key = ["dots: seeds", "bars: mean, 95% interval"]
-    key += ["crosses: diverged"] * any(each.diverged for runs in arms.values() for each in runs)
-    if random is not None:
-        axes.axvline(random, **style.RANDOM)
-        key.append("dashes: random policy")
-    axes.set_xlabel("Final return\n" + "\n".join("; ".join(key[at : at + 2]) for at in range(0, len(key), 2)))
-    style.name_rows(figure, axes, labels)
-    return figure
+            axes.plot(scores[lost], heights[lost], "x", markeredgewidth=0.8, **dots)
+            entries["diverged"] = marks.key("x")
+        mean, low, high = (summary[arm][key] for key in ("mean", "low", "high"))
+        axes.plot([low, high, np.nan, mean, mean], [row, row, np.nan, row - 0.35, row + 0.35], "k", linewidth=0.8)
+    entries["mean, 95% interval"] = marks.key("|", linewidth=0.8, markersize=5)
+    if brief.metric in BUILT_IN and (random := view.experiment.results.random.get(family.env)):
+        entries["random policy"] = axes.axvline(random.mean, **GUIDE)
+    marks.shorten(axes.xaxis)
+    return entries
 
 
-def forest(family: Family, comparisons: Sequence[Row], looks: Looks) -> Figure:
-    metrics = list(dict.fromkeys(row["metric"] for row in comparisons))
-    arms = {row["arm"]: f"{looks[row['arm']].label} (n={row['n']})" for row in comparisons[::-1]}
-    order = list(dict.fromkeys(row["arm"] for row in comparisons))
-    labels, baseline = [arms[arm] for arm in order], looks[comparisons[0]["baseline"]].label.replace("\n", " ")
-    title = f"{family}: difference from {baseline}, with 95% interval. Filled: decided after Holm's correction"
-    figure, panels = style.canvas(title, len(metrics), (2.1, style.row_height(labels)), share=True)
-    for axes, metric in zip(panels, metrics, strict=True):
-        axes.axvline(0, color="0.3", linewidth=0.8)
-        axes.set_xlabel(METRICS[metric].capitalize())
-        for row in comparisons:
-            if row["metric"] == metric:
-                estimate, decided = (row["difference"], row["low"], row["high"]), row["verdict"] != "undecided"
-                style.whisker(axes, order.index(row["arm"]), estimate, looks[row["arm"]].color, decided)
-    style.name_rows(figure, panels[0], labels)
-    return figure
-
-
-def sweep(family: Family, arms: Sweep, looks: Looks, random: float | None) -> Figure:
-    points = list(dict.fromkeys(point for each in arms.values() for point in each))
-    figure, [axes] = style.canvas(str(family._replace(point="")), 1, (4.2, 3.0))
-    matches = [match for point in points if (match := _NUMERIC_POINT.fullmatch(point))]
-    if len(matches) == len(points) and len({match[1] for match in matches}) == 1:
-        places = {match[0]: float(match[2]) for match in matches}
-        if 0 < 8 * min(places.values()) <= max(places.values()):
-            axes.set_xscale("log")
-            style.plain_ticks(axes.xaxis)
-        axes.set_xticks(list(places.values()), [f"{place:g}" for place in places.values()])
-        axes.set_xlabel(matches[0][1])
-    else:
-        places = {point: index for index, point in enumerate(points)}
-        axes.set_xticks(range(len(points)), points, rotation=30, ha="right")
-    lines: dict[str, Artist] = {}
-    for arm, own in arms.items():
-        ordered = sorted(own, key=places.__getitem__)
-        samples = [values(own[point]) for point in ordered]
-        estimate = list(np.array([mean_interval(each) for each in samples]).T)
-        x, look = np.array([places[point] for point in ordered]), looks[arm]
-        label = f"{look.label} (n={min(map(len, samples))})"
-        lines[label] = style.band(axes, x, estimate, look, len(arms), marker=look.marker)
-    if random is not None:
-        lines["random policy"] = axes.axhline(random, **style.RANDOM)
-    axes.set_ylabel("Final return")
-    style.legend(figure, lines)
-    return figure
-
-
-def factorial(family: Family, terms: Sequence[str], rows: Sequence[Row]) -> Figure:
-    title = f"{family}: effects with 95% intervals, n={rows[0]['n']}. Filled: decided after Holm's correction"
-    figure, [axes] = style.canvas(title, 1, (4.2, style.row_height(terms) + 0.15))
-    axes.axvline(0, color="0.3", linewidth=0.8)
-    for index, row in enumerate(rows):
-        color = "0.45" if row["second_factor"] else "black"
-        style.whisker(axes, index, (row["effect"], row["low"], row["high"]), color, row["verdict"] != "undecided")
-    axes.set_xlabel("Effect on the final return")
-    style.name_rows(figure, axes, terms)
-    return figure
-
-
-def interactions(family: Family, design: factors.Design, arms: Arms) -> Figure:
-    """Parallel lines mean that two factors do not interact."""
-    names, scores = factors.names(design), factors.cells(design, arms)
-    pairs = list(itertools.combinations(range(len(names)), 2))
-    title = f"{family}: mean over the other factors, 95% interval, n={scores.shape[-1]}"
-    figure, panels = style.canvas(title, len(pairs), (3.4 if len(pairs) == 1 else 2.4, 2.3), columns=3, share=True)
-    for axes, (first, second) in zip(panels, pairs, strict=True):
-        means = factors.margin(scores, (first, second))
-        for on, (color, form) in enumerate([("0.5", "o--"), ("black", "s-")]):
-            mean, _, high = mean_interval(means[:, on].T, widening(family.point))
-            axes.errorbar(np.arange(2) + 0.06 * on - 0.03, mean, high - mean, fmt=form, color=color, markersize=4)
-        axes.set(xlim=(-0.3, 1.3), xlabel=names[first])
-        axes.set_xticks([0, 1], ["off", "on"])
-        axes.legend(
-            axes.containers,
-            ["off", "on"],
-            title=names[second],
-            loc="lower center",
-            bbox_to_anchor=(0.5, 1),
-            ncols=2,
-            frameon=False,
-        )
-    for axes in panels[::3]:
-        axes.set_ylabel("Final return")
-    return figure
+def _looks(brief: Brief, rows: Sequence[Row], reached: Sequence[int], axes: Axes) -> Entries:
+    color, margin = brief.looks[rows[0]["arm"]].color, rows[-1]["margin"]
+    places = [reached.index(row["n"]) for row in rows]
+    middle, low, high = np.array([[row[key] for row in rows] for key in ("difference", "low", "high")])
+    axes.vlines(places, low, high, color=color, linewidth=1.2)
+    axes.plot(places, middle, "o-", color=color, linewidth=0.6, markersize=2.5)
+    axes.axhline(0, **ZERO)
+    every = -(-len(reached) // 4)
+    axes.set_xticks(range(0, len(reached), every), [str(n) for n in reached[::every]])
+    axes.xaxis.set_minor_locator(NullLocator())
+    axes.set_xlim(-0.5, len(reached) - 0.5)
+    marks.shorten(axes.yaxis)
+    return {"margin": axes.axhspan(-margin, margin, **_MARGIN)}

@@ -1,66 +1,130 @@
 """Across environments: aggregates, performance profiles and the IQM over training."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cache, partial
 
 import numpy as np
-from matplotlib.artist import Artist
-from matplotlib.figure import Figure
+from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
 from analysis.data.digest import BINS
-from analysis.reporting.figures import style
-from analysis.reporting.figures.style import Looks
-from analysis.reporting.prose import Row
-from analysis.stats import bootstrap, comparisons
+from analysis.data.results import Family
+from analysis.reporting.figures import grids, marks
+from analysis.reporting.figures.effects import ZERO
+from analysis.reporting.figures.grids import Subject
+from analysis.reporting.figures.sheets import Entries, Panel, Sheet
+from analysis.reporting.figures.style import Brief
+from analysis.reporting.prose import captions
+from analysis.reporting.view import Row, by_family
+from analysis.stats import bootstrap
 from analysis.stats.aggregates import STATISTICS, Pool
+from analysis.text import numbers
 
-_POINTWISE = "Pointwise 95% interval\nover n runs"
+Curve = tuple[np.ndarray, Sequence[np.ndarray]]  # the x axis, and the estimate with the ends of its interval
 
 
-def aggregates(pool: Pool, rows: Sequence[Row], looks: Looks) -> Figure:
-    names, arms = list(dict.fromkeys(row["statistic"] for row in rows)), list(pool.finals)
-    names.sort(key=list(STATISTICS).index)
-    labels = [_label(pool, arm, looks) for arm in arms]
-    title = f"{pool.title}: scaled final return, with 95% intervals"
-    figure, panels = style.canvas(title, len(names), (2.2, style.row_height(labels)), share=True)
-    for axes, name in zip(panels, names, strict=True):
-        axes.set_xlabel(STATISTICS[name])
-        if name == "improvement":
-            axes.axvline(0.5, color="0.3", linewidth=0.8)
+def aggregates(brief: Brief, families: Sequence[Family]) -> Sheet:
+    pools, rows = brief.view.pools_of(families), by_family(brief.view.experiment.aggregates)
+    arms, remark = grids.at_most(brief, [arm for pool in pools for arm in pool.finals], grids.MOST_ROWS)
+    names = [brief.looks[arm].label for arm in arms]
+
+    def draw(shown: Sequence[Row], axes: Axes) -> Entries:
+        for row in shown:
+            estimate = row["value"], row["low"], row["high"]
+            marks.whisker(axes, arms.index(row["arm"]), estimate, brief.looks[row["arm"]].color)
+        if shown[0]["statistic"] == "improvement":
+            axes.axvline(0.5, **ZERO)
             axes.set_xlim(-0.03, 1.03)
-        for row in rows:
-            if row["statistic"] == name:
-                estimate = row["value"], row["low"], row["high"]
-                style.whisker(axes, arms.index(row["arm"]), estimate, looks[row["arm"]].color)
-    style.name_rows(figure, panels[0], labels)
-    return figure
+        return {}
+
+    panels = [
+        [
+            Panel(partial(draw, shown), label, x=name, rows=names)
+            for name, label in STATISTICS.items()
+            if (shown := [row for row in rows[pool.family] if row["statistic"] == name and row["arm"] in arms])
+        ]
+        for pool in pools
+    ]
+    sheet = replace(grids.by_family(brief, [pool.family for pool in pools], panels), narrowest=1.3)
+    return _described(brief, sheet, pools, arms, "Aggregates of the scaled final return", "95% intervals").saying(
+        remark
+    )
 
 
-def profiles(pool: Pool, rows: Sequence[Row], looks: Looks) -> Figure:
-    figure, [axes] = style.canvas(f"{pool.title}: performance profile", 1, (4.2, 3.0))
-    lines: dict[str, Artist] = {}
-    for arm in pool.finals:
-        own = [[row[key] for key in ("threshold", "share", "low", "high")] for row in rows if row["arm"] == arm]
-        thresholds, *estimate = np.array(own).T
-        lines[_label(pool, arm, looks)] = style.band(axes, thresholds, estimate, looks[arm], len(pool.finals))
-    axes.set(xlabel="Scaled final return", ylabel="Share of runs above it", ylim=(-0.02, 1.02), xmargin=0)
-    style.legend(figure, lines, _POINTWISE)
-    return figure
+def profiles(brief: Brief, families: Sequence[Family]) -> Sheet:
+    rows = by_family(brief.view.experiment.profiles)
+
+    def curve(pool: Pool, arm: str) -> Curve:
+        own = [row for row in rows[pool.family] if row["arm"] == arm]
+        thresholds, *estimate = np.array([[row[key] for row in own] for key in ("threshold", "share", "low", "high")])
+        return thresholds, estimate
+
+    def frame(axes: Axes) -> None:
+        axes.set(ylim=(-0.02, 1.02), xmargin=0)
+
+    return _curves(
+        brief, families, curve, frame, "Performance profiles", "Scaled final return", "Share of runs above it"
+    )
 
 
-def progress(pool: Pool, looks: Looks) -> Figure:
-    figure, [axes] = style.canvas(f"{pool.title}: IQM over training", 1, (4.2, 3.0))
-    bins, widening = np.arange(BINS // 10 - 1, BINS, BINS // 10), comparisons.widening(pool.family.point)
-    lines: dict[str, Artist] = {}
-    for arm, curves in pool.curves.items():
-        estimate = np.array([bootstrap.iqm([each[:, at] for each in curves], widening) for at in bins]).T
-        line = style.band(axes, (bins + 1) / BINS, list(estimate), looks[arm], len(pool.curves))
-        lines[_label(pool, arm, looks)] = line
-    axes.set(xlabel="Share of the budget", ylabel="IQM of the scaled return", xlim=(0, 1))
-    axes.xaxis.set_major_formatter(PercentFormatter(1))
-    style.legend(figure, lines, _POINTWISE)
-    return figure
+def progress(brief: Brief, families: Sequence[Family]) -> Sheet:
+    def curve(pool: Pool, arm: str) -> Curve:
+        bins = np.arange(BINS // 10 - 1, BINS, BINS // 10)
+        estimates = [bootstrap.iqm([each[:, at] for each in pool.curves[arm]], pool.widening) for at in bins]
+        return (bins + 1) / BINS, list(np.array(estimates).T)
+
+    def frame(axes: Axes) -> None:
+        axes.set_xlim(0, 1)
+        axes.xaxis.set_major_formatter(PercentFormatter(1))
+
+    subject = "The interquartile mean (IQM) over training"
+    return _curves(brief, families, curve, frame, subject, "Share of the budget", "IQM of the scaled return")
 
 
-def _label(pool: Pool, arm: str, looks: Looks) -> str:
-    return f"{looks[arm].label} (n={sum(map(len, pool.finals[arm]))})"
+def _curves(
+    brief: Brief,
+    families: Sequence[Family],
+    curve: Callable[[Pool, str], Curve],
+    frame: Callable[[Axes], None],
+    subject: str,
+    *labels: str,
+) -> Sheet:
+    pools = brief.view.pools_of(families)
+    arms, remark = grids.at_most(brief, [arm for pool in pools for arm in pool.finals], grids.MOST_CURVES)
+
+    known = {(pool.family, arm): cache(partial(curve, pool, arm)) for pool in pools for arm in arms}
+
+    def panel(pool: Pool, shown: Sequence[str]) -> Panel:
+        def draw(axes: Axes) -> Entries:
+            lines = {
+                brief.looks[arm].label: marks.line(axes, brief, arm, shown, *known[pool.family, arm]()) for arm in shown
+            }
+            frame(axes)
+            return lines
+
+        return Panel(draw, labels[0], labels[1], x=subject, y=subject)
+
+    subjects = [
+        Subject(pool.family, [arm for arm in arms if arm in pool.finals], partial(panel, pool)) for pool in pools
+    ]
+    # Small multiples take long to draw, and are spared at the single values of a sweep.
+    leading = {family[1:] for family in brief.view.leading} >= {pool.family[1:] for pool in pools}
+    sheet = grids.overlaid_or_apart(brief, subjects, arms, None if leading else False)
+    return _described(brief, sheet, pools, arms, subject, "pointwise 95% intervals").saying(remark)
+
+
+def _described(
+    brief: Brief, sheet: Sheet, pools: Sequence[Pool], arms: Sequence[str], subject: str, marks: str
+) -> Sheet:
+    view = brief.view
+    runs = {
+        arm: own for arm in arms if (own := [sum(map(len, pool.finals[arm])) for pool in pools if arm in pool.finals])
+    }
+    note = f"{marks} over {captions.n_of(runs)} runs{sheet.note}"
+    envs = numbers.listing(dict.fromkeys(view.label(env) for pool in pools for env in pool.envs), 6)
+    families = [pool.family._replace(env=env) for pool in pools for env in pool.envs]
+    return replace(sheet, note=captions.capital(note), caption="").saying(
+        f"{subject}{captions.where(view, [pool.family for pool in pools])} across {envs}, with {note}.",
+        *(sheet.caption, captions.tuning(view, families), captions.unequal(view, runs)),
+    )

@@ -3,7 +3,7 @@ from itertools import pairwise
 import pytest
 from matplotlib.figure import Figure
 
-from analysis.reporting.figures import style
+from analysis.reporting.figures import marks
 
 
 @pytest.mark.parametrize(
@@ -14,7 +14,7 @@ def test_the_labels_of_an_axis_through_zero_do_not_overlap(low, high, linear):
     axes = figure.subplots()
     axes.set_yscale("symlog", linthresh=linear)
     axes.set_ylim(low, high)
-    style.plain_ticks(axes.yaxis)
+    marks.plain_ticks(axes.yaxis)
     figure.draw_without_rendering()
     labels = axes.get_yticklabels()
     assert len(labels) >= 3

@@ -1,0 +1,1 @@
+"""Sentences: the answers, the captions, the audit and the methods."""

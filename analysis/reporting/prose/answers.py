@@ -1,0 +1,132 @@
+"""The verdicts as sentences, shared by the page and the terminal."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+import pandas as pd
+
+from analysis.data.results import Family
+from analysis.reporting.prose import captions
+from analysis.reporting.view import Row, View, by_family
+from analysis.stats.aggregates import Pool
+from analysis.text import numbers
+
+
+def answer(view: View, family: Family) -> str:
+    """One family's verdicts on the leading metric."""
+    if not (tests := list(view.comparisons(family, view.experiment.metric).values())):
+        return "There is nothing to compare yet."
+    metric, sentences = view.metric(view.experiment.metric), []
+    for verdict in ("better", "worse"):
+        rows = sorted((row for row in tests if row["verdict"] == verdict), key=lambda row: -abs(row["difference"]))
+        if names := [f"{view.label(row['arm'])} ({numbers.interval(row['difference'], sign='+')})" for row in rows]:
+            sentences.append(f"{_are(names)} {verdict} than the baseline.")
+    if rows := [row for row in tests if row["verdict"] == "equivalent"]:
+        within = f"within ±{numbers.interval(rows[0]['margin'])} in {metric}"
+        sentences.append(f"{_are(_names(view, rows))} equivalent to the baseline: {within}.")
+    undecided = [row for row in tests if row["verdict"] == "undecided"]
+    if undecided and undecided[0]["test"] == "sequential":
+        sentences += _not_yet(view, undecided)
+    elif undecided and sentences:
+        rest = _are(_names(view, undecided)) if len(undecided) <= 4 else f"The other {len(undecided)} arms are"
+        sentences.append(f"{rest} undecided.")
+    elif undecided:
+        sentences.append("No arm is shown to be better or worse than the baseline.")
+        if needed := [row["seeds_needed"] for row in undecided if pd.notna(row["seeds_needed"])]:
+            sentences.append(f"The clearest difference would take about {min(needed):,} seeds to show, if it is real.")
+    return " ".join(sentences)
+
+
+def each_family(view: View) -> list[str]:
+    return [f"{view.place(family)}: {answer(view, family)}" for family in view.leading]
+
+
+def basis(view: View) -> str:
+    """What the verdicts are on and how they were reached, with each margin in the task's own units."""
+    experiment, metric = view.experiment, view.experiment.metric
+    found = {family: list(view.comparisons(family, metric).values()) for family in view.leading}
+    if not (rows := [row for own in found.values() for row in own]):
+        return ""
+    margins = {family: own[0]["margin"] for family, own in found.items() if own and own[0].get("margin", 0) > 0}
+    places = view.apart(list(margins))[0] if margins else []
+    each = numbers.listing(
+        f"±{numbers.interval(margin)}" + f" for {view.place(place)}" * any(place)
+        for margin, place in zip(margins.values(), places, strict=True)
+    )
+    asked = experiment.terms.margin if experiment.terms else None
+    share = f", which is {asked} of the way from random play to the best arm" * isinstance(asked, str)
+    return captions.joined(
+        f"The baseline is {view.label(view.baseline)}, and differences from it are in {view.metric(metric, True)}.",
+        f"The margin is {each}{share}." * bool(margins),
+        *(captions.tuning(view, view.leading), captions.rule(view, rows)),
+        "Undecided does not mean equal." * any(row["verdict"] == "undecided" for row in rows),
+    )
+
+
+def pooled_answer(view: View, pool: Pool) -> str:
+    rows = by_family(view.experiment.aggregates)[pool.family]
+    iqms = {row["arm"]: row for row in rows if row["statistic"] == "iqm" and row["arm"] in view.arms}
+    best = max(iqms, key=lambda arm: iqms[arm]["value"])
+    shown = {arm: numbers.scaled(row["value"], row["low"], row["high"]) for arm, row in iqms.items()}
+    sentence = f"{view.label(best)} has the highest interquartile mean (IQM) of the scaled scores, {shown[best]}"
+    if best == view.baseline or view.baseline not in iqms:
+        return f"{sentence}."
+    doubt = "" if iqms[best]["low"] > iqms[view.baseline]["high"] else " The two intervals do not separate them."
+    return f"{sentence}, against {shown[view.baseline]} for {view.label(view.baseline)}.{doubt}"
+
+
+def overall(view: View) -> list[str]:
+    """For a study of many families: how often each arm got each verdict."""
+    verdicts: dict[str, Counter[str]] = {}
+    for family in view.leading:
+        for arm, row in view.comparisons(family, view.experiment.metric).items():
+            verdicts.setdefault(arm, Counter())[row["verdict"]] += 1
+    others = ["worse", *["equivalent"] * bool(view.experiment.terms), "undecided"]
+    return [
+        f"{view.label(arm)} is better than {view.label(view.baseline)} in {counts['better']} of {counts.total()} "
+        f"comparisons, {numbers.listing(f'{verdict} in {counts[verdict]}' for verdict in others)}."
+        for arm, counts in verdicts.items()
+    ]
+
+
+def scope(view: View) -> list[str]:
+    """What was run, what is still running, and what the view leaves out."""
+    results = view.experiment.results
+    envs = numbers.counted(len({run.family.env for run in results.runs}), "environment")
+    arms = numbers.counted(len({run.arm for run in results.runs}), "arm")
+    seeds = captions.n_of(captions.counts(view, view.leading, view.arms, "final"))
+    sentences = [f"{numbers.counted(len(results.runs), 'run')}: {arms} in {envs}, with {seeds} seeds."]
+    if not results.runs:
+        sentences = ["No run has finished yet."]
+    if results.running:
+        sentences.append(f"Unfinished runs ({len(results.running):,}) are drawn dotted, and are in no number.")
+    for selection in view.selections:
+        shown = numbers.listing(view.label(name) for _, names in selection for name in names)
+        sentences.append(
+            f"This report is narrowed to {shown}. Its verdicts are corrected for all the arms that were run."
+        )
+    if dropped := [view.label(arm) for arm in results.dropped if arm not in view.for_paper().arms]:
+        sentences.append(f"Dropped from the study, and so from the main figure and table: {numbers.listing(dropped)}.")
+    return sentences
+
+
+def _not_yet(view: View, undecided: Sequence[Row]) -> Iterator[str]:
+    if capped := [row for row in undecided if pd.isna(row["more_seeds"])]:
+        yield f"{_are(_names(view, capped))} undecided at the cap of {capped[0]['n']:,} seeds."
+    waiting: dict[tuple[int, int, int], list[Row]] = {}
+    for row in undecided:
+        if pd.notna(row["more_seeds"]):
+            waiting.setdefault((row["seeds_needed"], row["more_seeds"], row["more_baseline_seeds"]), []).append(row)
+    for (look, more, of_baseline), rows in waiting.items():
+        lacking = [f"{numbers.counted(more, 'more seed')} of {'each' if rows[1:] else 'it'}"] * bool(more)
+        lacking += [f"{of_baseline:,} more of {view.label(view.baseline)}"] * bool(of_baseline)
+        needs = f"needs {numbers.listing(lacking)}" if lacking else "is held up; see the notes"
+        yield f"{_are(_names(view, rows))} still open: the next look, at {look:,} seeds, {needs}."
+
+
+def _names(view: View, rows: Sequence[Row]) -> list[str]:
+    return [view.label(row["arm"]) for row in rows]
+
+
+def _are(names: Sequence[str]) -> str:
+    return f"{numbers.listing(names)} {'are' if names[1:] else 'is'}"

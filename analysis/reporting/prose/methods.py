@@ -1,0 +1,148 @@
+"""A methods paragraph, from the manifests of the runs that were really trained."""
+
+from collections.abc import Iterable
+
+from ablate_format.metrics import WINDOW
+from analysis.data.results import Family
+from analysis.data.scores import by_seed, members
+from analysis.reporting.view import View
+from analysis.stats import inference
+from analysis.text import numbers
+
+_SCALES = {
+    "best arm": "the random policy (0) to the best arm's mean (1)",
+    "reference": "the random policy (0) to a reference score (1)",
+    "score range": "a stated range to between 0 and 1",
+}
+
+
+def paragraph(view: View) -> str:
+    """Of the whole experiment, whatever the view leaves out."""
+    if not view.experiment.trained:
+        return "No run has finished yet."
+    return " ".join([*_training(view), *_scoring(view), *_inference(view)])
+
+
+def _training(view: View) -> Iterable[str]:
+    experiment = view.experiment
+    results, families = experiment.results, experiment.trained
+    algos = numbers.listing(dict.fromkeys(view.algo(family.algo) for family in families if family.algo))
+    envs = numbers.listing(dict.fromkeys(view.label(family.env) for family in families), 8)
+    others = len({run.arm for run in results.runs} - {experiment.baseline})
+    seeds = numbers.span(len(runs) for family in experiment.headline for runs in experiment.families[family].values())
+    budgets = numbers.span(next(members(arms)).budget for arms in families.values())
+    units = numbers.listing(sorted({results.unit(family.env) for family in families}))
+    yield (
+        f"We compared {numbers.counted(others, 'arm')} with the baseline, {view.label(experiment.baseline)}, "
+        f"{f'for {algos} ' if algos else ''}on {envs}, with n = {seeds} seeds each and a budget of {budgets} {units}."
+    )
+    if dropped := [view.label(arm) for arm in results.dropped]:
+        yield f"We later dropped {numbers.listing(dropped)} from the study, but not from the correction."
+    yield from _points(view)
+    versions: dict[str, set[str]] = {}
+    for run in results.runs:
+        for name, version in run.manifest.get("versions", {}).items():
+            if version:
+                versions.setdefault(name, set()).add(version)
+    if versions:
+        software = numbers.listing(f"{name} {' / '.join(sorted(each))}" for name, each in versions.items())
+        processors = sorted({run.manifest["processor"] for run in results.runs if run.manifest.get("processor")})
+        yield f"Training used {software}" + (f" on {' / '.join(processors)}." if processors else ".")
+
+
+def _points(view: View) -> Iterable[str]:
+    """What each arm was given."""
+    given: dict[str, dict[str, None]] = {}
+    for family, arms in view.experiment.trained.items():
+        for arm in arms:
+            given.setdefault(arm, {}).update({family.point: None} if family.point else {})
+    arms_with: dict[frozenset[str], list[str]] = {}
+    for arm, points in given.items():
+        arms_with.setdefault(frozenset(points), []).append(arm)
+    for same in arms_with.values() if any(arms_with) else ():
+        names = "Every arm" if len(arms_with) == 1 else numbers.listing(map(view.label, same))
+        points = given[same[0]]
+        at = f"at {numbers.counted(len(points), 'point')}: {view.label('', numbers.listing(points))}"
+        verb = "were" if same[1:] and len(arms_with) > 1 else "was"
+        yield f"{names} {verb} run {at}." if points else f"{names} {verb} not swept."
+
+
+def _scoring(view: View) -> Iterable[str]:
+    experiment, results = view.experiment, view.experiment.results
+    yield "A run's final return is the mean of the returns recorded in the last tenth of its budget."
+    evaluated = [
+        each for arms in experiment.trained.values() for each in members(arms) if by_seed([each], "evaluation")
+    ]
+    if protocols := [protocol for each in evaluated if (protocol := each.run.settings.get("evaluation"))]:
+        episodes = numbers.span(protocol["episodes"] for protocol in protocols)
+        kinds = sorted({"its likeliest" if protocol["deterministic"] else "sampled" for protocol in protocols})
+        actions = " or ".join(kinds)
+        yield f"Its evaluation return is the mean of {episodes} episodes after training, with {actions} actions."
+    for name, metric in results.metrics.items():
+        if metric.info is not None:
+            source = f"the environment's {view.label('', metric.info)} at the end of an episode"
+            yield f"Its {view.label(name)} is {source}, averaged in the same way; {metric.better} is better."
+        else:
+            envs = dict.fromkeys(family.env for family in experiment.trained)
+            goals = numbers.listing(
+                dict.fromkeys(f"{goal:g}" for env in envs if (goal := metric.threshold(env)) is not None)
+            )
+            yield (
+                f"Its {view.label(name)} is the first step at which the mean return of its last {WINDOW} episodes "
+                f"reached {goals}, or the budget if it never did."
+            )
+    if diverged := sum(each.diverged for arms in experiment.trained.values() for each in members(arms)):
+        yield (
+            f"{diverged:,} of {len(results.runs):,} runs diverged; from then on, each counts as the worst of the "
+            "random policy, where that is known, and the finished runs that it is compared with."
+        )
+    if results.unfinished:
+        yield f"We left out {numbers.counted(len(results.unfinished), 'unfinished run')}."
+
+
+def _deciding(view: View) -> Iterable[str]:
+    if not (terms := view.experiment.terms):
+        return
+    if terms.pilots:
+        yield f"Each arm's point was chosen on {len(terms.pilots)} pilot seeds, which no verdict rests on."
+    places = view.apart([Family(each.env, each.algo, each.point) for each in terms.frozen])[0] if terms.frozen else []
+    margins = numbers.listing(
+        numbers.interval(each.margin) + f" ({view.place(place)})" * any(place)
+        for each, place in zip(terms.frozen, places, strict=True)
+        if each.margin is not None
+    )
+    yield (
+        f"Verdicts on the {view.metric(terms.metric)} are by a group-sequential test, paired by seed, that looks at "
+        f"{numbers.listing(map(str, terms.looks))} seeds and shares 5% among the looks and "
+        f"{numbers.counted(terms.comparisons, 'arm')}; its t intervals are widened for collapses that no seed has "
+        "shown yet. An arm stops when its interval excludes zero or lies within the margin"
+        f"{f', {margins}' if margins else ''}."
+    )
+    if terms.changes:
+        yield f"These terms were changed after they were set: {view.label('', '; '.join(terms.changes))}."
+
+
+def _inference(view: View) -> Iterable[str]:
+    experiment = view.experiment
+    yield "Intervals within an environment are 95% Student-t intervals over seeds."
+    names = {"paired": "a t test paired by seed", "welch": "Welch's t test"}
+    yield from _deciding(view)
+    if tests := [names[test] for test in sorted(set(experiment.comparisons["test"])) if test in names]:
+        yield (
+            f"{'Otherwise each' if experiment.terms else 'Each'} arm was tested against the baseline by "
+            f"{' or, where their seeds differ, '.join(tests)}, two-sided, "
+            "with Holm's correction at 0.05 over the arms of one environment, algorithm, metric and sweep point."
+        )
+    if any(experiment.widening(family) > 1 for family in experiment.headline):
+        yield (
+            "To compare arms at their best, each half of the seeds was scored at the value that did best on the other "
+            f"half, and standard errors were multiplied by {inference.HELD_OUT_WIDENING} to allow for this."
+        )
+    if len(experiment.factorial):
+        yield "Main effects and two-way interactions are contrasts within each seed, with Holm's correction over all."
+    if experiment.pools:
+        yield (
+            f"Across environments, returns were scaled from {_SCALES[next(iter(experiment.scales.values())).source]}. "
+            "The interquartile mean and optimality gap (Agarwal et al., 2021) have stratified bootstrap intervals, "
+            "widened for few runs; probabilities of improvement and performance profiles have Wilson intervals."
+        )

@@ -1,0 +1,1 @@
+"""The tables of a paper, rounded and labelled."""

@@ -1,0 +1,107 @@
+"""Arms by environments: the main table, and the grid of verdicts."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import pandas as pd
+
+from ablate_format.metrics import BUILT_IN
+from analysis.data.results import Family
+from analysis.reporting.prose import captions
+from analysis.reporting.tables import scores
+from analysis.reporting.view import NothingToShow, Row, View
+from analysis.text import numbers
+from analysis.text.tables import MARKS, Column, Table
+
+
+def main(view: View, families: Sequence[Family], metric: str, keys: Sequence[str] = ()) -> Table:
+    """`keys` are the columns of each family: by default the mean, and n if the arms' differ."""
+    if not (families := [family for family in families if view.summary(family, metric)]):
+        raise NothingToShow(f"no run has a {view.metric(metric)} yet")
+    arms = [arm for arm in view.arms if any(arm in view.runs(family) for family in families)]
+    counts = captions.counts(view, families, arms, metric)
+    uneven = any(len({row["n"] for row in view.summary(family, metric).values()}) > 1 for family in families)
+    keys = keys or (["mean", "n"] if uneven else ["mean"])
+    random = view.experiment.results.random if metric in BUILT_IN and "mean" in keys else {}
+    footer = int(any(family.env in random for family in families))
+    columns = [Column("arm", "arm", [*map(view.label, arms), *["random policy"] * footer], "l")]
+    for family, (group, header) in zip(families, _headers(view, families), strict=True):
+        own = [_column(view, family, metric, arms, key, footer) for key in keys]
+        if first := next((column for column in own if column.key in ("mean", "difference")), None):
+            decided = scores.verdicts([view.comparisons(family, metric).get(arm) for arm in arms])
+            own[own.index(first)] = replace(first, verdicts=decided, marked=True)
+        place = ", ".join(filter(None, [group, header]))
+        columns += [
+            replace(each, group=place) if own[1:] else replace(each, group=group, header=header) for each in own
+        ]
+    rows = [row for family in families for row in view.comparisons(family, metric).values()]
+    sentences = [
+        f"{captions.capital(view.metric(metric, direction=True))}{captions.where(view, families)}: "
+        f"{'mean' if 'mean' in keys else 'difference from the baseline'} ± half its 95% interval over "
+        f"{captions.n_of(counts)} seeds.",
+        "An arm stops once it is decided, so each mean rests on its own n."
+        * (uneven and bool(view.experiment.standing)),
+        *(captions.tuning(view, families), _key(view, rows), captions.rule(view, rows)),
+        captions.diverged(view, families, arms),
+        captions.unreached(view, families, arms, metric),
+    ]
+    return Table(captions.joined(*sentences), columns, footer)
+
+
+def grid(view: View, families: Sequence[Family]) -> Table | None:
+    """Each verdict on the leading metric, in a word, with its difference."""
+    metric = view.experiment.metric
+    tests = {family: rows for family in families if (rows := view.comparisons(family, metric))}
+    if not (arms := [arm for arm in view.arms if any(arm in rows for rows in tests.values())]):
+        return None
+    columns = [scores.names(view, arms)]
+    for found, (group, header) in zip(tests.values(), _headers(view, list(tests)), strict=True):
+        rows = [found.get(arm) for arm in arms]
+        differences = numbers.intervals([scores.estimate(row, "difference")[:1] for row in rows], "+")
+        cells = [f"{_word(row)} {text}".strip() if row else "" for row, text in zip(rows, differences, strict=True)]
+        columns.append(Column("verdict", header, cells, "l", group, scores.verdicts(rows)))
+    label = view.metric(metric, direction=True)
+    return Table(f"Each arm against {view.label(view.baseline)}, with its difference in {label}", columns)
+
+
+def _word(row: Row) -> str:
+    return "open" if pd.notna(row.get("more_seeds")) else str(row["verdict"])
+
+
+def _headers(view: View, families: Sequence[Family]) -> list[tuple[str, str]]:
+    """The environment, and under it whatever else tells a family from the others."""
+    below = [view.place(own._replace(env="")) for own in view.apart(families)[0]]
+    envs = [view.label(family.env) for family in families]
+    return list(zip(envs, below, strict=True)) if any(below) else [("", env) for env in envs]
+
+
+def _column(view: View, family: Family, metric: str, arms: Sequence[str], key: str, footer: int) -> Column:
+    summary, tests = view.summary(family, metric), view.comparisons(family, metric)
+    if key == "mean":
+        random = view.experiment.results.random.get(family.env)
+        last = [(random.mean if random else math.nan, math.nan, math.nan)] * footer
+        return Column(key, key, numbers.plus_minus([*(scores.estimate(summary.get(arm), key) for arm in arms), *last]))
+    if key == "difference":
+        cells = numbers.plus_minus([scores.estimate(tests.get(arm), key) for arm in arms], "+")
+    elif key == "n":
+        cells = [str(summary[arm]["n"]) if arm in summary else "" for arm in arms]
+    else:
+        cells = [scores.chosen(view, family, arm) for arm in arms]
+    return Column(key, key, [*cells, *[""] * footer], "l" if key == "point" else "r")
+
+
+def _key(view: View, rows: Sequence[Row]) -> str:
+    """What the marks mean."""
+    if not rows:
+        return ""
+    baseline, seen = view.label(view.baseline), {row["verdict"] for row in rows}
+    margins = dict.fromkeys(f"±{numbers.interval(row['margin'])}" for row in rows if row.get("margin", 0) > 0)
+    meanings = {
+        "better": "better (bold)",
+        "worse": "worse",
+        "equivalent": f"equivalent within {numbers.listing(margins)}",
+    }
+    if not (marks := [f"{mark} {meanings[verdict]}" for verdict, mark in MARKS.items() if verdict in seen]):
+        return f"No arm is shown to differ from {baseline}, which does not make them equal."
+    return f"Against {baseline}: {', '.join(marks)}" + ("; no mark is undecided." if "undecided" in seen else ".")
