@@ -5,14 +5,17 @@ from analysis.api import (
     audit,
     compare,
     comparisons,
+    curves,
     decide,
     factorial,
     load,
     pack,
+    plot,
     report,
     run_scores,
     sensitivity,
     summary,
+    updates,
 )
 from analysis.errors import InputError, InputWarning
 
@@ -23,14 +26,17 @@ __all__ = [
     "audit",
     "compare",
     "comparisons",
+    "curves",
     "decide",
     "factorial",
     "load",
     "pack",
+    "plot",
     "report",
     "run_scores",
     "sensitivity",
     "summary",
+    "updates",
 ]
 
 

@@ -6,7 +6,7 @@ of `ablate report`. Bad input raises `InputError`, and a choice made in reading 
 
 import warnings
 from pathlib import Path
-from typing import Unpack, cast
+from typing import TYPE_CHECKING, Any, Unpack, cast
 
 import pandas as pd
 
@@ -17,14 +17,29 @@ from analysis.experiment import Experiment, Keywords, WithTerms, gather, require
 from analysis.readers.frames.provenance import to_frame
 from analysis.readers.options import Options, Source, as_paths, check
 from analysis.readers.packing import write_pack
+from analysis.reporting import frames
 from analysis.reporting.pairs import compare_pair
+from analysis.reporting.view import Only, Style
 from analysis.stats import caveats
 from analysis.stats.comparisons import decided
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 def load(source: Source, **options: Unpack[Keywords]) -> pd.DataFrame:
     """A row for each episode of each done or diverged run."""
     return to_frame(_read(source, None, options).results)
+
+
+def curves(source: Source, **options: Unpack[Keywords]) -> pd.DataFrame:
+    """A row for each run and fiftieth of the budget, as the figures take them. A tuned point repeats its runs."""
+    return frames.curves(_read(source, None, options))
+
+
+def updates(source: Source, **options: Unpack[Keywords]) -> pd.DataFrame:
+    """The rows of every done or diverged run's updates.csv: its losses and diagnostics."""
+    return frames.updates(_read(source, None, options))
 
 
 def run_scores(source: Source, **options: Unpack[Keywords]) -> pd.DataFrame:
@@ -83,20 +98,39 @@ def audit(source: Source, *, baseline: str | None = None, **options: Unpack[Keyw
     return findings.frame(_read(source, baseline, options).findings)
 
 
+def plot(source: Source, kind: str = "curves", *, ax: Any = None, baseline: str | None = None, **keys: Any) -> "Figure":
+    """One of the report's figures. `ax` is one matplotlib axes for each panel, to draw on in place of a new figure.
+
+    The `keys` are the options of the other calls, those of `[[report.figures]]`, and `labels`, `colors` and the like.
+    `metric` says what is drawn, and also what is decided if `decide`, `margin` or `max_seeds` is given.
+    """
+    from analysis.reporting.figures import plotting
+
+    options = {key: keys.pop(key) for key in list(keys) if key in Keywords.__annotations__ and key != "metric"}
+    if options.get("decide") or any(options.get(term) is not None for term in ("margin", "max_seeds")):
+        options["metric"] = keys.get("metric")
+    return plotting.plot(_drawable(_read(source, baseline, cast(Keywords, options)), source), kind, ax=ax, **keys)
+
+
 def report(
     source: Source,
     *,
     out: str | Path | None = None,
     baseline: str | None = None,
     figures: str = "auto",
+    only: Only | None = None,
+    style: Style | None = None,
     **options: Unpack[Keywords],
 ) -> pd.DataFrame:
-    """Write the figures, tables and index.html to `out`, by default `source`/report. Returns the summary."""
+    """Write the figures, tables and index.html to `out`, by default `source`/report. Returns the summary.
+
+    `only` narrows what is shown, as in `{"arm": ["a", "b"]}`. `style` has keys of `[report]`, or names a file of them.
+    """
     from analysis.reporting.folder import write_report
 
-    experiment = require_runs(_read(source, baseline, options), source)
-    write_report(experiment, as_paths(source), None if out is None else Path(out), figures)
-    return experiment.summary
+    experiment, folder = _drawable(_read(source, baseline, options), source), None if out is None else Path(out)
+    written = write_report(experiment, as_paths(source), folder, figures, only, style, options.get("reference"))
+    return written.view.rows(experiment.summary)
 
 
 def pack(source: Source, *, out: str | Path, **options: Unpack[Options]) -> pd.DataFrame:
@@ -104,6 +138,11 @@ def pack(source: Source, *, out: str | Path, **options: Unpack[Options]) -> pd.D
     check(options)
     experiment = require_runs(_read(source, None, cast(Keywords, options)), source)
     return write_pack(experiment.results, experiment.trained, Path(out))
+
+
+def _drawable(experiment: Experiment, source: Source) -> Experiment:
+    """Runs that are still training have curves."""
+    return experiment if experiment.results.running else require_runs(experiment, source)
 
 
 def _read(source: Source, baseline: str | None, options: Keywords) -> Experiment:

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from ablate_format.points import is_tuned, tuned_point
+from ablate_format.points import tuned_point
 from analysis.data.results import Family, Results, Seed
 from analysis.data.scores import METRICS, Arms, by_seed, members, metrics_of, values
 from analysis.stats import inference
@@ -86,10 +86,9 @@ def verdicts(differences: Sequence[Difference], lower: bool = False) -> Iterator
             yield p, UNDECIDED, inference.seeds_needed(difference, len(differences))
 
 
-def widening(arms: Arms | str) -> float:
+def widening(arms: Arms) -> float:
     """The factor on a family's standard errors."""
-    held_out = is_tuned(arms) if isinstance(arms, str) else any(each.held_out for each in members(arms))
-    return inference.HELD_OUT_WIDENING if held_out else 1
+    return inference.HELD_OUT_WIDENING if any(each.held_out for each in members(arms)) else 1
 
 
 def _fixed(
