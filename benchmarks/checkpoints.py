@@ -1,10 +1,12 @@
-"""What being resumable costs: throughput on Pacman, and memory as a run grows ten times as long.
+"""What being resumable costs: throughput on Pacman, memory as a run grows ten times as long, and disk.
 
 Throughput: two A2C runs of one seed take turns in one process, update by update, so that both meet the same
 machine. One keeps no history, is never reseeded and writes no checkpoint. The other's emulators start with
 histories of every length, as in the middle of a long run, so that they are reseeded at a long run's rate.
 
 Memory: the peak resident size of a fresh process that trains one cohort, with frequent checkpoints.
+
+Disk: the size of a finished run's folder, and of the milestone in it from which a longer budget goes on.
 """
 
 import argparse
@@ -23,6 +25,12 @@ MEMORY_CASES = [
     ("ALE/Pacman-v5", "a2c", 1, 10_000),
     ("CartPole-v1", "a2c", 16, 20_000),
     ("Hopper-v5", "ppo", 1, 10_000),
+]
+DISK_CASES = [
+    ("CartPole-v1", "ppo", 100_000, ""),
+    ("CartPole-v1", "a2c", 100_000, ""),
+    ("CartPole-v1", "a2c", 100_000, 'observation = "running", reward = "return-scale", gradient = "clip-norm"'),
+    ("ALE/Pacman-v5", "a2c", 2_000, ""),
 ]
 
 
@@ -112,6 +120,19 @@ def peak_memory(folder: Path, env: str, algo: str, seeds: int, steps: int) -> in
     return int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) * 1024
 
 
+def disk(folder: Path, env: str, algo: str, steps: int, arm: str) -> tuple[int, int]:
+    """In bytes, the whole folder and its milestone."""
+    import ablation
+    from ablation.launch import launch
+    from ablation.store import milestones
+
+    study = write_study(folder, env, algo, 1, steps)
+    study.write_text(f"{study.read_text()}arms.only = {{ {arm} }}\n")
+    with mock.patch.object(launch, "_random_policies", return_value=[]):  # minutes on Pacman, and no part of a run
+        run = Path(ablation.run(study, out=folder / "out", jobs=1, device="cpu", report=False)["folder"][0])
+    return sum(path.stat().st_size for path in run.iterdir()), (run / milestones.NAME).stat().st_size
+
+
 def afresh(function: Any, *arguments: Any) -> Any:
     context = multiprocessing.get_context("spawn")
     with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(1, context) as process:
@@ -127,7 +148,7 @@ def _lost(pairs: list[tuple[float, float]]) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=["throughput", "memory"])
+    parser.add_argument("part", choices=["throughput", "memory", "disk"])
     parser.add_argument("--seconds", type=float, default=20, help="of training between checkpoints")
     parser.add_argument("--repeats", type=int, default=3)
     arguments = parser.parse_args()
@@ -138,6 +159,12 @@ def main() -> None:
             result = afresh(cost, f'network = "{network}"', arguments.seconds, arguments.repeats)
             counts = f"{result.steps:,} | {result.checkpoints} | {result.reseedings}"
             print(f"| `{network}` | {counts} | {_lost(result.cpu)} | {_lost(result.wall)} |", flush=True)
+        return
+    if arguments.part == "disk":
+        print("| Case | Steps | Folder, kB | Of which the milestone |\n|---|--:|--:|--:|")
+        for env, algo, steps, arm in DISK_CASES:
+            sizes = " | ".join(f"{size / 1000:,.0f}" for size in afresh(disk, env, algo, steps, arm))
+            print(f"| {env}, {algo.upper()} {{{arm}}} | {steps:,} | {sizes} |", flush=True)
         return
     print("| Case | Runs | Steps each | Peak, MiB | Peak at ten times the steps | Ratio |")
     print("|---|--:|--:|--:|--:|--:|")
