@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 import analysis
 from analysis.readers.foreign import limits
 from tests.analysis.folders import sound, store
+from tests.analysis.logs import write
 from tests.studies import ROOT
 
 pytestmark = pytest.mark.filterwarnings("error::analysis.InputWarning")
@@ -24,12 +25,6 @@ ROWS = [
     for step in range(1000, 10_001, 1000)
 ]
 FINALS = [6.25, 7.25, 1211.25, 1212.25]
-
-
-def write(name, *lines):
-    Path(name).parent.mkdir(parents=True, exist_ok=True)
-    Path(name).write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
-    return name
 
 
 def tidy(rows=ROWS, header=HEADER):

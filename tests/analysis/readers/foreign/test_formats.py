@@ -6,10 +6,12 @@ from pathlib import Path, PurePosixPath
 
 import gymnasium
 import pytest
-from stable_baselines3.common.monitor import Monitor, load_results
+from stable_baselines3.common.env_util import make_atari_env
+from stable_baselines3.common.monitor import Monitor, ResultsWriter, load_results
 
 import analysis
 from analysis.readers.foreign import paths
+from tests.analysis.logs import RIGHT, RUNS, by_arm, curve, results_of, told, write
 from tests.studies import ROOT
 
 pytestmark = pytest.mark.filterwarnings("ignore:Without --pattern:analysis.InputWarning")
@@ -122,3 +124,87 @@ def test_event_files_that_are_cut_off_damaged_or_copied(monkeypatch):
     monkeypatch.setitem(sys.modules, "tensorboard.compat.proto.event_pb2", None)
     with pytest.raises(analysis.InputError, match=r'pip install "\.\[tensorboard\]"'):
         analysis.run_scores("run")
+
+
+def test_a_resumed_job_appends_to_its_monitor_files():
+    Path("run").mkdir()
+    for launch in range(2):
+        workers = [ResultsWriter(f"run/{rank}", {"t_start": 5}, override_existing=not launch) for rank in range(2)]
+        for episode in range(12 - 4 * launch):
+            workers[episode % 2].write_row({"r": 12 * launch + episode, "l": 100, "t": episode + 1})
+        for worker in workers:
+            worker.close()
+    with pytest.warns(analysis.InputWarning, match="taken to be resumed"):
+        assert analysis.load("run")["return"].tolist() == list(range(20))
+    assert [run.steps for run in results_of("run", runs="restart", pattern="{arm}.monitor.csv").runs[:1]] == [600]
+
+
+def test_a_monitor_file_without_a_header_or_in_another_order():
+    for arm, seed, final in RUNS:
+        writer = ResultsWriter(f"logs/{arm}/{seed}/run", extra_keys=("is_success",), override_existing=False)
+        for step, score in curve(final)[:: -1 if seed else 1]:
+            writer.write_row({"r": score, "l": 1000, "t": step / 7, "is_success": True})
+        writer.close()
+    write("logs/obs/3/monitor.csv", START)
+    assert by_arm("logs") == RIGHT
+    assert "no header is read as r, l, t" in told("logs")
+    assert "logs/obs/3/monitor.csv, line 3: the file has a header but no rows" in told("logs")
+
+
+@pytest.mark.slow
+def test_an_atari_monitor_counts_frames():
+    gymnasium.register_envs(pytest.importorskip("ale_py"))
+    options = {"wrapper_kwargs": {"noop_max": 0, "terminal_on_life_loss": False}, "monitor_dir": "run"}
+    envs, steps = make_atari_env("BreakoutNoFrameskip-v4", seed=0, **options), 1
+    envs.reset()
+    while not envs.step([1])[2][0]:
+        steps += 1
+    envs.close()
+    assert results_of("run").units == {"BreakoutNoFrameskip-v4": "frames"}
+    converted = results_of("run", frame_skip=4)
+    assert converted.units == {}
+    assert converted.runs[0].steps == pytest.approx(steps, abs=3)  # the wrapper takes two steps at a reset
+
+
+def write_scalars(folder, points, tag="charts/episodic_return", **options):
+    with pytest.importorskip("torch.utils.tensorboard").SummaryWriter(folder, **options) as writer:
+        for step, value in points:
+            writer.add_scalar(tag, value, step)
+
+
+@pytest.mark.parametrize("purge_step", [50, None])
+def test_a_resumed_job_takes_back_its_events(purge_step):
+    write_scalars("run", [(step, 0) for step in range(1, 121)], filename_suffix="z")
+    write_scalars("run", [(step, 100) for step in range(50, 101)], purge_step=purge_step)
+    options = {} if purge_step else {"runs": "resume"}
+    assert analysis.load("run", **options)["return"].tolist() == [0] * 49 + [100] * 51
+    assert "71 rows that a resumed run replaced" in told("run", **options)
+    if not purge_step:
+        with pytest.raises(analysis.InputError, match=r"repeats steps of .* give --runs resume"):
+            analysis.load("run")
+
+
+def test_launches_that_died_early_are_named():
+    for arm, seed, final in RUNS:
+        write_scalars(f"runs/Toy-v0__{arm}__{seed}__1700000100", curve(final))
+    write_scalars("runs/Toy-v0__obs__0__1700000000", curve(0)[:2])
+    write_scalars("runs/Toy-v0__obs__3__1700000000", [])
+    write_scalars("runs/Toy-v0__obs__4__1700000000", [(1, 1)], "charts/SPS")
+    write_scalars("runs/Toy-v0__debug__1__1700000000", [])
+    assert by_arm("runs") == RIGHT
+    assert [run.seed for run in results_of("runs").unfinished] == [3, 4]
+    assert all(f"{run}__1700000000" in told("runs") for run in ("obs__0", "obs__3", "obs__4", "debug__1"))
+    write_scalars("runs/Toy-v0__obs__1__1700000000", curve(0))
+    with pytest.raises(analysis.InputError, match="both hold Toy-v0, arm obs, seed 1"):
+        by_arm("runs")
+    shutil.rmtree("runs/Toy-v0__obs__1__1700000000")
+    write_scalars("runs/Toy-v0__other__1__1700000000", curve(0), "train/return")
+    with pytest.raises(analysis.InputError, match="unknown tag"):
+        by_arm("runs")
+    assert by_arm("runs", columns={"return": "charts/episodic_return|train/return"}) == RIGHT | {"other": [0]}
+
+
+def test_events_of_several_runs_in_one_folder():
+    for final in RIGHT["obs"]:
+        write_scalars("obs", curve(final))
+    assert by_arm("obs", runs="restart") == {"obs": RIGHT["obs"]}
