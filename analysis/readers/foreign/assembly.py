@@ -98,7 +98,7 @@ def identity(names: Mapping[str, str]) -> tuple[Family, str, Seed]:
     seed = names.get("seed", "0")
     digits = seed.removesuffix(".0").removesuffix(",0")
     family = Family(names.get("env", "unnamed"), algo, names.get("point", ""))
-    return family, arm, int(digits) if digits.isdecimal() else seed
+    return family, arm, int(digits) if re.fullmatch(r"\d{1,40}", digits) else seed
 
 
 def _grouped(logs: Sequence[Log], reading: Reading) -> Groups:

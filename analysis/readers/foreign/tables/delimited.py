@@ -58,14 +58,15 @@ class Text:
 
     def find_header(self, rate: Callable[[Sequence[str]], int]) -> tuple[int, str] | None:
         """The line and separator whose cells `rate` likes best, if it gives any more than 0."""
-        best, found, worded = 0, None, set()
+        best, found, worded, begun = 0, None, set(), False
         for (index, line), separator in itertools.product(enumerate(self.head()), _SEPARATORS):
             if separator not in line or not _LETTER.search(line):
                 continue
             names = split(line, separator)
             limits.require("columns", len(names), f"{self.path}, line {index + 1}")
             numeric = any(map(_NUMERIC.fullmatch, names))
-            if numeric and (separator, len(names)) in worded:
+            begun |= numeric and (separator, len(names)) in worded
+            if numeric and begun:
                 continue  # a row such as `mean,10,20`, below its header
             if (rating := rate(names)) > best:
                 best, found = rating, (index, separator)
