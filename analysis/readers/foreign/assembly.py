@@ -49,7 +49,7 @@ def to_results(name: str, logs: Sequence[Log], reading: Reading) -> Results:
                 )
                 reading.tallies[log.origin].runs["that did not finish"] += 1
                 continue
-            episodes, updates = partial(dict, log.rows), partial(dict, log.updates)
+            episodes, updates = dict(log.rows).copy, dict(log.updates).copy
             runs.append(Run(family, arm, seed, 0, last, diverged, {}, episodes, partial(_digest, log), updates))
             ends.setdefault(family, []).append((diverged, -last if diverged else last))
     if not runs:
@@ -58,6 +58,11 @@ def to_results(name: str, logs: Sequence[Log], reading: Reading) -> Results:
         )
     # If every run diverged, the budget is how far the longest got.
     budgets = {family: max(abs(min(stops)[1]), 1) for family, stops in ends.items()}
+    curves = {
+        family for (family, _), by_seed in groups.items() if any(log.rows["step"].size > 1 for log in by_seed.values())
+    }
+    # Where each run has a single row, that is its final score, and cutting at the earliest would lose the others.
+    budgets |= {family: max(1, *(abs(last) for _, last in ends[family])) for family in ends.keys() - curves}
     _require_one_clock(groups, ends)
     _note_unequal_points(budgets, reading.notes)
     for run in runs:

@@ -116,5 +116,5 @@ def suggest(files: Sequence[PurePosixPath], given: Collection[str] = ()) -> str:
     if free[:1] == ["arm"] and "{" not in pieces[0]:  # there is only one
         pieces[0] = "{arm}"
     text = "/".join(pieces) + files[0].suffix
-    match = Pattern(text).match(files[0]) if "{" not in "".join(map(str, files[:1])) else None
-    return f"--pattern '{text}'" + (f", with which {read_as(files[0], match[0])}" if match and match[0] else "")
+    read = None if "{" in str(files[0]) else Pattern(text).match(files[0])
+    return f"--pattern '{text}'" + (f", with which {read_as(files[0], read[0])}" if read and read[0] else "")

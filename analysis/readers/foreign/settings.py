@@ -11,7 +11,7 @@ from analysis.readers.foreign.tables import headers
 from analysis.text.numbers import listing
 
 _SETTING = re.compile(
-    r"(config|params?|hp|args)?((actor|critic|policy|value|pi|vf|q)?(lr|learningrate)|stepsize|gamma|discount(factor)?|"
+    r"(config|params?|hp|args|train)?((actor|critic|policy|value|pi|vf|q)?(lr|learningrate)|stepsize|gamma|discount(factor)?|"
     r"(gae)?lambda|lam|tau|(mini)?batchsize|n(um)?(envs|epochs|minibatches|layers)|numsteps|rolloutlength|"
     r"clip(range|coef|param|eps)?|maxgradnorm|(ent|entropy|vf|value)coeff?|weightdecay|hidden(size|dim|units)?|"
     r"width|depth|rewardscale|buffersize|replayratio|utd|optimi[sz]er|activation|architecture)"

@@ -62,10 +62,14 @@ def read_loaded(frame: pd.DataFrame, columns: Mapping[str, str], notes: list[str
         envs = {env: env for env in study.random if env not in envs.values()} | envs
     names = list(dict.fromkeys([*(arms[arm] for arm in study.arms if arm in arms), *(run.arm for run in present)]))
     kept = {(run.was.family, run.was.arm): (run.family, run.arm) for run in present if run.was}
-    for run in study.unfinished:
-        if now := kept.get((run.family, run.arm), (run.family, run.arm) if whole and run.arm in names else None):
-            unfinished.append(run._replace(family=now[0], arm=now[1]))
+    for each in study.unfinished:
+        if now := kept.get(each[:2], each[:2] if whole and each.arm in names else None):
+            unfinished.append(each._replace(family=now[0], arm=now[1]))
     baseline = study.baseline if study.baseline in names else arms.get(study.baseline) or usual_baseline(names)
+    if study.baseline not in (*names, *arms):
+        own.append(
+            f"{NAME} lacks the study's baseline, {study.baseline}; unless baseline= names another, it is {baseline}"
+        )
     return replace(
         Results(**{name: getattr(study, name) for name in SHARED}, runs=runs),
         baseline=baseline,

@@ -75,6 +75,8 @@ def _runs(frame: pd.DataFrame) -> Iterator[Present]:
     for row in np.flatnonzero(np.isfinite(numbers["return"]) & (np.abs(numbers["return"]) > limits.LARGEST_SCORE))[:1]:
         raise InputError(f"{NAME}, row {row}: a return above the limit of {limits.LARGEST_SCORE:g}")
     numbers["step"] = steps.astype(np.int64)
+    if "length" in frame and frame["length"].dtype == np.int64:
+        numbers["length"] = frame["length"].to_numpy()
     for role in NAMES:
         for row in np.flatnonzero(frame[role].isna())[:1]:
             raise InputError(f"{NAME}, row {row}: the row has no {role}")

@@ -82,13 +82,13 @@ def numbers(sheet: Sheet, columns: Sequence[int], decimal: str | None) -> np.nda
     first, last = readings[0], readings[-1]
     for text in np.flatnonzero((first != last) & np.isfinite(first))[:1]:
         raise error(text, f"may be {first[text]:.12g} or {last[text]:.12g}; give --decimal point or --decimal comma")
-    values = np.asarray(first[codes].reshape(block.shape).T)
+    table = np.asarray(first[codes].reshape(block.shape).T)
     percent = np.array([text.rstrip().endswith("%") for text in texts])[codes].reshape(block.shape).T
-    bare = percent.any(axis=1, keepdims=True) & ~percent & np.isfinite(values) & (values != 0)
+    bare = percent.any(axis=1, keepdims=True) & ~percent & np.isfinite(table) & (table != 0)
     for column, row in np.argwhere(bare)[:1]:
         problem = f"{shown(block[row, column])} has no % sign, unlike others under {sheet.header[columns[column]]!r}"
         raise sheet.error(row, f"{problem}; write them all alike")
-    return values
+    return table
 
 
 def whole(sheet: Sheet, column: int, values: np.ndarray) -> np.ndarray:

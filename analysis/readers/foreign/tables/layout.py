@@ -75,16 +75,14 @@ def layout_of(where: str, header: Sequence[str], known: Mapping[str, str], readi
     # A counter is the clock only if there is no other.
     counters = [at for at, name in enumerate(header) if name.strip() in {tool.counter for tool in writers} - {""}]
     ignored = {*scores, *headers.statistic_columns(header)} if scores else set()
-    ignored |= set() if any(role in named for role in CLOCKS) else set(counters)
+    ignored |= set() if "step" in named else set(counters)
     visible = ["" if at in ignored else name for at, name in enumerate(header)]
     of_tools = {"step": _tools_own(visible, [tool.clocks for tool in writers])}
     if not scores and "return" not in named:
         of_tools["return"] = _returns(where, visible, writers, reading)
-    if "step" not in named and any(role in named for role in CLOCKS):
-        named["step"] = ""  # the user has chosen another clock
     columns = headers.assign(where, visible, named, {role: found for role, found in of_tools.items() if found})
     counter = ""
-    if counters and "step" not in columns and "step" not in named:
+    if counters and "step" not in columns and named.keys().isdisjoint(CLOCKS):
         columns["step"], counter = counters[0], header[counters[0]].strip()
 
     if scores:

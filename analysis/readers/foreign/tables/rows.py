@@ -13,14 +13,15 @@ from analysis.readers.foreign.tables.delimited import Sheet
 from analysis.readers.foreign.tables.headers import CLOCKS, NAMES
 
 DIVERGED = "diverged"
-_FINISHED = {"", "done", "finished", "complete", "completed", "success", "succeeded", "successful", "ok", "terminated"}
+_FINISHED = {"", "done", "finished", "complete", "completed", "success", "succeeded", "successful", "ok"}
+_FINISHED |= {"terminated", "truncated"}  # Ray Tune's word for a trial, and Gymnasium's for an episode
 _UNDER_WAY = {"running", "pending", "queued", "started", "training", "paused", "inprogress"}
 _ABORTED = {
     *("failed", "fail", "failure", "crashed", "killed", "error", "errored", "aborted", "cancelled", "canceled"),
     *("timeout", "timedout", "preempted", "interrupted", "incomplete", "unfinished", "oom", "outofmemory"),
 }
 _MOST_UNLABELLED = 100
-_TOTAL = re.compile(r"(grand|sub)?totals?|sum|overall|all")
+_TOTAL = re.compile(r"(grand|sub)?totals?|sum|overall|all|mean|average|avg|median|iqm")
 
 
 def without_summaries(sheet: Sheet, columns: Mapping[str, int], scores: Sequence[int], reading: Reading) -> Sheet:
@@ -34,11 +35,12 @@ def without_summaries(sheet: Sheet, columns: Mapping[str, int], scores: Sequence
             is_blank = np.array([not text.strip() for text in texts])
             blank |= is_blank[codes] & ~is_blank.all()
         # A seed or a step is never called `max`, but an arm may well be.
+        in_words = column in scores or column == keys.get("env")
         is_sure = column in (*counts, keys.get("env")) or column in scores or not (counts or column in keys.values())
-        (labelled if is_sure else hinted)[np.array([_is_label(text, column in scores) for text in texts])[codes]] = True
+        (labelled if is_sure else hinted)[np.array([_is_label(text, not in_words) for text in texts])[codes]] = True
     summaries = labelled | (hinted & blank)
     if len(doubtful := np.flatnonzero((blank | hinted) & ~summaries)) <= _MOST_UNLABELLED:
-        for row in doubtful:
+        for row in doubtful.tolist():
             summaries[row] = _sums_up(sheet, row, ~(labelled | blank), scores, mean_too=bool(blank[row]))
     if not summaries.any():
         summaries[-1] = _sums_up(sheet, len(summaries) - 1, ~summaries, [*scores, *counts], mean_too=False)
@@ -50,11 +52,11 @@ def without_summaries(sheet: Sheet, columns: Mapping[str, int], scores: Sequence
     return sheet.only(~summaries)
 
 
-def _is_label(text: str, is_score: bool) -> bool:
-    """Where a score belongs, only a total's label is taken for one: `error` is not the standard error."""
+def _is_label(text: str, spreads_too: bool) -> bool:
+    """An environment may be called `high`, and `error` in place of a score is not the standard error."""
     if not text.lstrip()[:1].isalpha():
         return False
-    return bool(_TOTAL.fullmatch(headers.key(text))) or (headers.is_statistic(text) and not is_score)
+    return bool(_TOTAL.fullmatch(headers.key(text))) or (spreads_too and headers.is_statistic(text))
 
 
 def _sums_up(sheet: Sheet, row: int, plain: np.ndarray, columns: Sequence[int], mean_too: bool) -> bool:
@@ -129,7 +131,7 @@ def statuses(sheet: Sheet, column: int | None, named: bool) -> np.ndarray:
             f"it is not clear whether a run that is {cells.shown(texts[strange[0]])} has finished; write done, failed "
             "or diverged, or give --column status= to score every row",
         )
-    return np.array(["" if word in _FINISHED else word for word in words], object)[codes]
+    return np.asarray(np.array(["" if word in _FINISHED else word for word in words], object)[codes])
 
 
 def status_of_run(of_rows: np.ndarray) -> str | None:

@@ -24,6 +24,7 @@ from analysis.text.numbers import listing
 _NO_SEPARATOR = "\x1f"
 _BY_ROW = "none, so each row is an episode"
 _FINAL = "none, so each row is a final score"
+_KINDS_OF_ROW = ("tag", "metric", "measure", "variable", "split", "mode")
 
 Names = Mapping[str, str]
 
@@ -85,6 +86,7 @@ class _Table:
         runs = list(self._runs(known))
         limits.require("runs", len(runs) * len(layout.scores), sheet.path)
         self._require_one_clock()
+        self._require_one_measure([own for _, own in runs])
         statuses = [rows.status_of_run(self.statuses[own]) for _, own in runs]
         unused = layout.unused(sheet.header)
         if None in statuses:
@@ -94,7 +96,9 @@ class _Table:
         origin = layout.origin._replace(clock=layout.origin.clock or (_FINAL if final else _BY_ROW))
         doubts = Doubts(reading.tally(origin, sheet.path, (sheet.header[column].strip() for column in unused)))
         doubts.tally.rows["that sum up others"] += self.summaries
-        constant = [] if layout.tools else [at for at in unused if settings.may_be_setting(sheet.header[at])]
+        # A tool logs too many diagnostics that might pass for settings.
+        is_setting = settings.is_setting if layout.tools else settings.may_be_setting
+        constant = [column for column in unused if is_setting(sheet.header[column])]
 
         logs = []
         for (names, own), status in zip(runs, statuses, strict=True):
@@ -138,7 +142,7 @@ class _Table:
         """The rows with one set of names, unless a setting or a second attempt divides them."""
         sheet, layout = self.sheet, self.layout
         dividing = [sheet.cells[:, at] for at in layout.unused(sheet.header) if settings.is_setting(sheet.header[at])]
-        if layout.tools or "point" in self.reading.columns:
+        if "point" in self.reading.columns:
             dividing = []
         if layout.clock is None:
             # Without a clock, an annealed setting cannot be told from a swept one, except among final scores.
@@ -190,7 +194,7 @@ class _Table:
                 "a run of its own, give --runs rows",
             )
         steps = np.array(index, np.int64) if indexed else np.arange(len(own))
-        return steps + (steps.min() == 0)
+        return steps + int(steps.min() == 0)
 
     def _apart(self, own: np.ndarray, unused: Sequence[int]) -> str | None:
         names = (self.sheet.header[at].strip() for at in unused if len(set(self.sheet.cells[own, at])) == len(own))
@@ -208,6 +212,18 @@ class _Table:
                 shares = [each[known] / max(each[known].max(initial=0), 1) for each in (self.steps, other)]
                 if len(set(other[known])) > 1 and np.abs(shares[0] - shares[1]).max() > 0.02:
                     raise InputError(headers.ambiguous(self.sheet.path, "step", header[clock], header[column]))
+
+    def _require_one_measure(self, runs: Sequence[np.ndarray]) -> None:
+        """A long table may hold training and test returns, or a return and a loss, in one column."""
+        for column in self.layout.unused(self.sheet.header) if "point" not in self.reading.columns else ():
+            if headers.key(name := self.sheet.header[column].strip()) not in _KINDS_OF_ROW:
+                continue
+            for own in runs:
+                if len(kinds := dict.fromkeys(filter(None, map(cells.name, self.sheet.cells[own, column])))) > 1:
+                    raise InputError(
+                        f"{self.sheet.path}: the rows of one run differ in {name!r} ({listing(kinds, most=4)}). Keep "
+                        "the rows of one kind or, if all measure the same, give --column point="
+                    )
 
     def _settings(self, own: np.ndarray, columns: Sequence[int]) -> dict[str, str]:
         found = {}

@@ -314,3 +314,21 @@ def test_input_beyond_a_limit_is_refused(ablate, lines, message):
     assert (status, Path("out").exists()) == (2, False)
     assert message in error
     assert len(error) < 400
+
+
+def test_a_table_of_runs_whose_last_steps_differ_a_little():
+    rows = [(f"calm-sky-{end}", "finished", arm, seed, 10_000 - end, end) for arm, seed, end in RUNS]
+    assert by_arm(write("a.csv", "Name,State,exp_name,seed,global_step,charts/episodic_return", *rows)) == RIGHT
+
+
+def test_training_and_test_rows_are_not_averaged():
+    write("a.csv", "step,mode,return", "95,train,1", "100,eval,5")
+    assert "the rows of one run differ in 'mode' (train and eval)" in refusal("a.csv")
+    assert by_arm("a.csv", columns={"point": ""}) == {"a": [3]}
+
+
+def test_a_tools_runs_with_two_learning_rates_are_a_sweep_too():
+    for seed in range(4):
+        rows = [(*row, 0.1 if seed % 2 else 0.01) for row in curve(seed)]
+        write(f"a/{seed}/progress.csv", "time/total_timesteps,rollout/ep_rew_mean,train/learning_rate", *rows)
+    assert analysis.summary("a").query("metric == 'final'")["mean"].tolist()[:2] == [1, 2]

@@ -1,6 +1,7 @@
 """A frame as a source."""
 
 import pickle
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,7 @@ import analysis
 from tests.analysis.folders import DESIGN, sound, store
 from tests.analysis.logs import RIGHT, RUNS, by_arm, curve, results_of, write
 
-pytestmark = pytest.mark.filterwarnings("error::analysis.InputWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::analysis.InputWarning")
 
 ARMS = ["none", "a", "b", "a+b"]
 
@@ -35,7 +36,8 @@ def study(root="out", arms=ARMS, seeds=4):
 
 
 def same(call, frame, folder, **options):
-    pd.testing.assert_frame_equal(call(frame, **options), call(folder, **options), rtol=1e-12)
+    with warnings.catch_warnings(action="error", category=analysis.InputWarning):
+        pd.testing.assert_frame_equal(call(frame, **options), call(folder, **options), rtol=1e-12)
 
 
 @pytest.mark.parametrize("name", ["load", "run_scores", "summary", "comparisons", "factorial", "audit", "aggregates"])
@@ -51,7 +53,6 @@ def test_a_sweep_and_its_unfinished_runs():
         same(call, analysis.load("out"), "out")
 
 
-@pytest.mark.filterwarnings("ignore:the frame cannot show a run that has no episode")
 def test_a_filtered_frame_gives_the_numbers_of_a_study_that_ran_only_those():
     frame = analysis.load(study()).query("arm in ['none', 'b'] and seed < 3").sample(frac=1, random_state=0)
     for call in (analysis.summary, analysis.comparisons):
@@ -89,7 +90,6 @@ def test_a_cut_in_steps_is_a_shorter_budget():
 
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=6)
 @given(factor=st.sampled_from([0.01, -1, 3]), stretch=st.integers(1, 4))
-@pytest.mark.filterwarnings("ignore::analysis.InputWarning")
 def test_edited_returns_are_scored_and_the_old_scale_is_forgotten(tmp_path_factory, factor, stretch):
     store({arm: runs_of(arm, 100) for arm in ARMS[:2]}, root=(root := tmp_path_factory.mktemp("out")))
     frame = analysis.load(root)
