@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
-import numpy as np
 import pandas as pd
 
 from ablate_format.decide import Terms
@@ -117,7 +116,7 @@ def _without_episodes(present: Sequence[Present], provenance: Provenance, notes:
     whole = all(id(run) in found for run in provenance.runs if run.episodes)
     groups = {(run.was.family, run.was.arm): (run.family, run.arm) for run in present if run.was}
     gone = {run.seed for run in provenance.runs if run.episodes} - {run.seed for run in present}
-    rows = {"step": np.zeros(0, np.int64), "return": np.zeros(0), "length": np.zeros(0)}
+    rows = {name: values[:0] for name, values in present[0].rows.items()}
     restored = [
         Present(*groups.get((run.family, run.arm), (run.family, run.arm)), run.seed, rows, run.diverged, run)
         for run in provenance.runs
