@@ -71,8 +71,8 @@ def unequal_tuning(task: Task) -> Iterator[Fault]:
         for arm, points in task.points.items()
         if arm not in task.results.dropped or arm == task.baseline
     }
-    for arm, grid in grids.items():
-        if grid != (usual := grids.get(task.baseline, grid)):
+    for arm, _ in task.runs():
+        if (grid := grids.get(arm)) and grid != (usual := grids.get(task.baseline, grid)):
             particulars = f"it got {_grid_text(grid)}, and the baseline {_grid_text(usual)}"
             yield Fault((arm,), "Tuned on another grid than the baseline", particulars, remedy)
 

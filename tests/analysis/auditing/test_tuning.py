@@ -77,6 +77,13 @@ def test_a_sweep_of_a_normalizers_own_option_is_sound(rates):
     assert sweep(none=rates, x=own).empty
 
 
+def test_a_sweep_that_has_no_finished_run_is_only_incomplete():
+    store({"none": []}, planned=[0])
+    for limit in (1, 2):
+        store({"x": []}, point=f"limit={limit}", planned=[0])
+    assert set(analysis.audit("out")["kind"]) == {"incomplete"}
+
+
 def test_a_learning_rate_tuned_for_one_arm_alone_is_unequal_and_not_confounded():
     store({"none": sound("none")})
     for rate, final in PEAK.items():
