@@ -9,6 +9,7 @@ import safetensors.torch
 import torch
 from pydantic import ValidationError
 
+from ablate_format.folder.damage import AGENT, damage_of
 from ablation.envs.film import Film
 from ablation.envs.lookup import find_env
 from ablation.errors import InputError, about
@@ -45,7 +46,8 @@ def evaluate(
     makes code run, so a run that acted through an environment, network or normalizer of yours needs its `study`.
     """
     folder, path = Path(run), None if video is None else Path(video)
-    spec = _stored_run(folder, study)
+    manifest = _manifest(folder)
+    spec = _stored_run(folder, manifest, study)
     stored = spec.settings.evaluation
     count = (stored.episodes or _EPISODES) if episodes is None else checked(_Episodes, episodes, "--episodes")
     greedy = stored.deterministic if deterministic is None else checked(bool, deterministic, "deterministic")
@@ -60,7 +62,9 @@ def evaluate(
     film = Film(env.id, source) if path else None
     with reproducible():
         agent = Agent([spec], source.spaces, torch.device("cpu"))
-        agent.load([_stored_tensors(folder / "agent.safetensors", agent.tensors_of(0))])
+        agent.load([_stored_tensors(folder / AGENT, agent.tensors_of(0))])
+        for damage in damage_of(folder, manifest, [AGENT]):
+            raise InputError(f"{damage}; restore it, or train the run again with `ablate run --retrain-damaged`")
         played = evaluation.evaluate(agent, film or source, seeds, protocol, step=0)
     if path and film:
         if "ignores-seed" in source.warnings:
@@ -70,7 +74,7 @@ def evaluate(
     return pd.DataFrame([(episode.score, episode.length) for episode in played], columns=["return", "length"])
 
 
-def _stored_run(folder: Path, study: StudyLike | None) -> RunSpec:
+def _manifest(folder: Path) -> manifests.Manifest:
     if not (folder / "run.json").is_file():
         inside = next(iter(sorted(folder.glob("**/seed-*/run.json"))), None)
         example = f", such as {inside.parent}" if inside else ""
@@ -78,6 +82,10 @@ def _stored_run(folder: Path, study: StudyLike | None) -> RunSpec:
     manifest = manifests.read(folder / "run.json")
     if manifest["status"] != "done":
         raise InputError(f"{folder} holds no agent, since its status is {manifest['status']}")
+    return manifest
+
+
+def _stored_run(folder: Path, manifest: manifests.Manifest, study: StudyLike | None) -> RunSpec:
     try:
         settings = Settings.model_validate(manifest["settings"])
     except ValidationError as error:

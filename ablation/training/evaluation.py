@@ -1,11 +1,14 @@
 """Playing a cohort's policies without learning, on streams that training does not use."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 
 import numpy as np
 import torch
+from torch import Tensor
 
+from ablation.envs.gym.stepping import GymEnvs
+from ablation.envs.interface import Envs, Generators
 from ablation.envs.lookup import Buildable
 from ablation.streams import Stream, generator
 from ablation.study.settings import Evaluation
@@ -13,6 +16,8 @@ from ablation.training.agent import Agent
 from ablation.training.episodes import Episode
 from ablation.training.noise import action_noise
 from ablation.training.rollout import forget, policy_step
+
+_BLOCK = 32  # steps' worth of action noise drawn at once
 
 
 @torch.no_grad()
@@ -33,24 +38,38 @@ def evaluate(
         count = min(num_envs, protocol.episodes - first)
         # Generators of its own for each round, or its draws would depend on how long the neighbours played.
         streams = [[each.spawn(1)[0] for each in purpose] for purpose in (for_envs, for_actions)]
-        scores, lengths = np.zeros((len(seeds), num_envs)), np.zeros((len(seeds), num_envs), np.int64)
         playing = alive[:, None] & (np.arange(num_envs) < count)
         with closing(source.build(streams[0], num_envs, device, threads)) as envs:
-            observations, memory = envs.reset(), agent.blank_memory(num_envs)
-            while playing.any():
-                noise = action_noise(agent, streams[1], 1, num_envs)[0]
-                choice = policy_step(
-                    agent, observations, torch.zeros_like(noise) if protocol.deterministic else noise, memory
-                )
-                outcome = envs.step(agent.playable(choice.actions))
-                observations, memory = outcome.observations, forget(choice.memory, outcome)
-                points = outcome.rewards if outcome.points is None else outcome.points
-                scores[playing] += points.cpu().numpy()[playing]
-                lengths += playing
-                playing &= ~outcome.finished.cpu().numpy() & (lengths < protocol.max_length)
+            scores, lengths = _play(agent, envs, playing, _noise(agent, streams[1], protocol), protocol.max_length)
         episodes += [
             Episode(run, env, step, scores[run, env].item(), lengths[run, env].item())
             for run in np.flatnonzero(alive).tolist()
             for env in range(count)
         ]
     return episodes
+
+
+def _play(
+    agent: Agent, envs: Envs, playing: np.ndarray, noise: Iterator[Tensor], max_length: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The `[runs, envs]` scores and lengths of the first episodes, where `playing` asks for one."""
+    scores, lengths = np.zeros(playing.shape), np.zeros(playing.shape, np.int64)
+    observations, memory = envs.reset(), agent.blank_memory(playing.shape[1])
+    while playing.any():
+        choice = policy_step(agent, observations, next(noise), memory)
+        outcome = envs.step(agent.playable(choice.actions))
+        observations, memory = outcome.observations, forget(choice.memory, outcome)
+        points = outcome.rewards if outcome.points is None else outcome.points
+        scores[playing] += points.cpu().numpy()[playing]
+        lengths += playing
+        playing = playing & ~outcome.finished.cpu().numpy() & (lengths < max_length)
+        # An observation normalizer may let one environment's actions depend on what the others show.
+        if isinstance(envs, GymEnvs) and not agent.sites.observation:
+            envs.pause(~playing)
+    return scores, lengths
+
+
+def _noise(agent: Agent, streams: Generators, protocol: Evaluation) -> Iterator[Tensor]:
+    while True:
+        block = action_noise(agent, streams, _BLOCK, agent.train.num_envs).contiguous()
+        yield from torch.zeros_like(block) if protocol.deterministic else block

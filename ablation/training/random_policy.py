@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from ablation.envs.atari import cache
-from ablation.envs.gym.trial import NO_TIME_LIMIT
+from ablation.envs.gym.trial import FEW_EPISODES, MANY_STEPS, NO_TIME_LIMIT
 from ablation.envs.interface import Step
 from ablation.envs.lookup import AtariSource, EnvSource, GymSource, TensorSource
 from ablation.streams import Stream, generator
@@ -24,7 +24,6 @@ _ROUND = {TensorSource: (500, 2), GymSource: (4, 25), AtariSource: (4, 10)}
 # Where a few episodes hold most of the points, a sample that misses them understates the mean and its error alike.
 _PRECISION, _MOST_ROUNDS = 0.05, 10
 _LONGEST_EPISODE = 30_000  # an environment may never end
-_FEW = 10  # episodes in that many steps
 
 
 def calibration_observations(source: EnvSource, seeds: Sequence[int], device: torch.device, threads: int = 1) -> Tensor:
@@ -62,31 +61,29 @@ def random_episodes(source: EnvSource) -> tuple[list[Episode], bool]:
     tally, quota, last_end = Episodes(1, num_envs), per_round, 0
     played: list[list[Episode]] = [[] for _ in range(num_envs)]
 
-    unlimited = isinstance(source, GymSource) and not source.limited
+    unlimited, hardly_ends = isinstance(source, GymSource) and not source.limited, False
 
     def counted() -> list[Episode]:
         return [episode for episodes in played for episode in episodes[:quota]]
 
     with closing(_play(source, [0], Stream.RANDOM_POLICY, num_envs, torch.device("cpu"))) as steps:
-        for time, step in enumerate(steps):
+        for time, step in enumerate(steps, 1):
             points = step.rewards if step.points is None else step.points
             for episode in tally.add(points[:, None], step.finished[:, None]):
                 played[episode.env].append(episode)
                 if len(played[episode.env]) <= quota:
                     last_end = time
+            unlimited = unlimited and step.cut_off is None
+            if unlimited and time == MANY_STEPS and sum(map(len, played)) < FEW_EPISODES * num_envs:
+                hardly_ends, quota = True, max(min(map(len, played)), 1)  # the whole quota would take minutes
             if min(map(len, played)) >= quota:
-                if quota == per_round * _MOST_ROUNDS or not _is_noisy(counted()):
+                if hardly_ends or quota == per_round * _MOST_ROUNDS or not _is_noisy(counted()):
                     break
                 quota += per_round
-            unlimited = unlimited and step.cut_off is None
-            if unlimited and time == _LONGEST_EPISODE and sum(map(len, played)) < _FEW * num_envs:
-                # The whole quota would take minutes.
-                lengths = {episode.length for episodes in played for episode in episodes}
-                quota = min(map(len, played))
-                return counted(), len(lengths) != 1 or not quota  # a fixed horizon needs no limit
             if time - last_end >= _LONGEST_EPISODE:
-                return counted(), unlimited
-    return counted(), False
+                break
+    has_horizon = all(played) and len({episode.length for episode in counted()}) == 1
+    return counted(), unlimited and hardly_ends and not has_horizon
 
 
 def _is_noisy(episodes: Sequence[Episode]) -> bool:

@@ -14,6 +14,8 @@ from PIL import Image
 
 import ablation
 from ablation.envs.film import Film
+from ablation.envs.gym.copy import Copy
+from ablation.envs.gym.stepping import GymEnvs
 from ablation.envs.lookup import GymSource
 from ablation.study.settings import Evaluation
 from ablation.training.evaluation import evaluate
@@ -167,6 +169,23 @@ def test_the_film_shows_the_episode_that_was_scored(env, monkeypatch):
 def test_an_mp4():
     ablation.evaluate(train(), video="agent.mp4")
     assert Path("agent.mp4").read_bytes()[4:8] == b"ftyp"
+
+
+def test_another_seeds_agent_is_not_played():
+    folder = train(seeds=2, evaluation={"episodes": 0})
+    shutil.copy(folder.with_name("seed-1") / "agent.safetensors", folder)
+    with pytest.raises(ablation.InputError, match=r"agent\.safetensors.*--retrain-damaged"):
+        ablation.evaluate(folder)
+
+
+def test_a_copy_whose_episode_is_over_rests_and_changes_nothing(monkeypatch):
+    agent, _, source = make_agent(envs=["gymnasium:CartPole-v1"], seeds=2)
+    steps, step = [], Copy.step
+    monkeypatch.setattr(Copy, "step", lambda *arguments: steps.append(1) or step(*arguments))
+    episodes = evaluate(agent, source, [0, 1], Evaluation(episodes=16), 0)
+    assert len(steps) == sum(episode.length for episode in episodes)
+    monkeypatch.setattr(GymEnvs, "pause", lambda *_: None)
+    assert evaluate(agent, source, [0, 1], Evaluation(episodes=16), 0) == episodes
 
 
 def test_bad_input(ablate, monkeypatch):

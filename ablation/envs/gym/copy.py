@@ -76,7 +76,7 @@ class Copy:
         reward, terminated, truncated = float(reward), bool(terminated), bool(truncated and not terminated)
         self._checksum = zlib.crc32(_OUTCOME.pack(reward, terminated, truncated), self.checksum())
         if terminated or truncated:
-            info = _kept(info or {})
+            info = _kept(info) if isinstance(info, Mapping) else {}
             if may_reseed and self._history.is_long:
                 self._reseed()
             else:

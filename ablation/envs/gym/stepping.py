@@ -27,13 +27,20 @@ class GymEnvs:
         self._copies = [Copy(factory, seed, global_generators) for seed in draw_seeds(generators, num_envs)]
         self._runs, self._num_envs = len(generators), num_envs
         self._device, self._info = device, info
+        self._latest: list[Transition] = []
+        self._paused = [False] * len(self._copies)
 
     def reset(self) -> Tensor:
         return self._tensor([copy.reset() for copy in self._copies])
 
     def step(self, actions: Tensor) -> Step:
-        pairs = zip(self._copies, actions.flatten(0, 1).cpu().numpy(), strict=True)
-        return self._gather([copy.step(action) for copy, action in pairs])
+        rows = enumerate(zip(self._copies, actions.flatten(0, 1).cpu().numpy(), self._paused, strict=True))
+        self._latest = [self._latest[slot] if paused else copy.step(action) for slot, (copy, action, paused) in rows]
+        return self._gather(self._latest)
+
+    def pause(self, chosen: np.ndarray) -> None:
+        """From now on, the copies with a `[runs, envs]` flag repeat their latest step, which costs nothing."""
+        self._paused = chosen.ravel().tolist()
 
     def save(self, run: int) -> Saved:
         own = self._copies[run * self._num_envs : (run + 1) * self._num_envs]

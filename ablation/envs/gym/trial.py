@@ -15,9 +15,9 @@ from ablation.envs.gym.copy import Copy, Factory
 from ablation.envs.gym.info import entries, is_number, require_info
 from ablation.errors import InputError
 
-_PLAYING = 3  # seconds, after which a slow environment is left in peace
+_PLAYING = 5  # seconds, after which a slow environment is left in peace
 _TWIN_STEPS = 200
-_EPISODES, _MOST_STEPS = 5, 25_000
+FEW_EPISODES, MANY_STEPS = 5, 15_000  # an environment with fewer in as many steps hardly ends
 _SEEKING = 100  # episodes, for an info key that only some of them give
 
 _NEW_API = (
@@ -133,7 +133,7 @@ def _play_episodes(factory: Factory, keys: Sequence[str]) -> dict[str, str]:
         spaces, stream, deadline = Codec(copy.env).spaces, np.random.default_rng(0), time.monotonic() + _PLAYING
         limited = has_time_limit(copy.env)
         copy.reset()
-        for steps in range(1, _MOST_STEPS + 1):
+        for steps in range(1, MANY_STEPS + 1):
             transition = copy.step(spaces.random_actions(stream, 1)[0])
             last = dict(entries(transition.info or {})) if keys else {}
             if transition.terminated or transition.truncated:
@@ -141,12 +141,12 @@ def _play_episodes(factory: Factory, keys: Sequence[str]) -> dict[str, str]:
                 cut |= transition.truncated
                 seen |= {key: last[key] for key in last if not is_number(seen.get(key))}
             episodes, lacking = len(ends) - 1, not all(is_number(seen.get(key)) for key in keys)
-            enough = episodes >= _SEEKING if lacking else limited or cut or episodes >= _EPISODES
+            enough = episodes >= _SEEKING if lacking else limited or cut or episodes >= FEW_EPISODES
             # An episode's end is worth a longer wait, if it is the only way to check a key.
-            if enough or time.monotonic() > deadline + (10 * _PLAYING if lacking and not episodes else 0):
+            if enough or time.monotonic() > deadline + (6 * _PLAYING if lacking and not episodes else 0):
                 break
     _require_numbers(keys, seen if episodes else last, episodes)
-    endless = steps == _MOST_STEPS and not (limited or cut) and episodes < _EPISODES
+    endless = steps == MANY_STEPS and not (limited or cut) and episodes < FEW_EPISODES
     has_horizon = episodes > 1 and len(set(np.diff(ends))) == 1
     return {"no-time-limit": NO_TIME_LIMIT} if endless and not has_horizon else {}
 

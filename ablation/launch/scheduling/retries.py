@@ -102,6 +102,9 @@ class RandomPolicy:
 
     def after(self, fault: Fault | None, place: job.Workplace, tally: Tally) -> list["Work"]:
         if score := existing.random_policy(place.root, self.env, self.protocol):
+            for kind, text in score.get("warnings", {}).items():
+                if kind not in self.source.warnings:  # those were given at the start
+                    tally.note(f"{self.env}: {text}")
             if score["mean"] is None:
                 tally.note(f"The random policy has no score on {self.env}: its episodes never end, or are not finite.")
             return []

@@ -127,7 +127,7 @@ def test_other_randomness_is_warned_of(draw):
     ],
 )
 def test_only_an_environment_that_hardly_ends_is_told_to_set_a_time_limit(length, limit, warned, monkeypatch):
-    monkeypatch.setattr(trial, "_MOST_STEPS", 2500)
+    monkeypatch.setattr(trial, "MANY_STEPS", 2500)
 
     def factory():
         return gymnasium.wrappers.TimeLimit(Scripted(length=length), limit) if limit else Scripted(length=length)
