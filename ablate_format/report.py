@@ -18,7 +18,7 @@ FIGURE_KINDS = (
 # By kind of table, the columns that can be chosen. `scores` also has one for each metric.
 TABLE_COLUMNS = {
     "main": ("mean", "difference", "n", "point"),
-    "comparisons": ("n", "mean", "difference", "p", "margin", "verdict", "seeds_needed"),
+    "comparisons": ("n", "mean", "difference", "looked", "p", "margin", "verdict", "seeds_needed", "point"),
     "scores": ("n",),
     "aggregates": ("n", "iqm", "optimality_gap", "improvement"),
     "sensitivity": ("points", "point", "tuned", "mean", "sensitivity"),

@@ -20,7 +20,7 @@ from analysis.data.scores import Arms
 from analysis.errors import InputError, unknown
 from analysis.experiment import Experiment
 from analysis.stats.aggregates import Pool
-from analysis.text.escaping import marked
+from analysis.text.escaping import as_code, marked
 
 Row = Mapping[str, Any]
 Style = Mapping[str, Any] | str | Path  # the keys of `[report]`, or a file that has that table
@@ -153,12 +153,19 @@ class View:
             return marked(self.style.labels[name], self.style.math)
         return marked(name if default is None else default, math=False)
 
+    def named(self, arm: str) -> str:
+        """In a sentence."""
+        return self.label(arm) if arm in self.style.labels else as_code(arm)
+
     def algo(self, algo: str) -> str:
         return self.label(algo, algo.upper())
 
     def metric(self, metric: str, direction: bool = False) -> str:
         about = self.experiment.metrics[metric]
-        return self.label(metric, about.label) + " (lower is better)" * (direction and about.lower)
+        label = self.label(metric, about.label)
+        if not (direction and about.lower):
+            return label
+        return f"{label[:-1]}; lower is better)" if label.endswith(")") else f"{label} (lower is better)"
 
     def place(self, family: Family) -> str:
         return ", ".join(filter(None, [self.label(family.env), self.algo(family.algo), marked(family.point, False)]))

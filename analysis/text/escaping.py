@@ -1,10 +1,12 @@
 """Text as LaTeX, Markdown, CSV and figures' text. Whatever a user named stays text in each.
 
 A label may hold mathematics. `marked` puts its formulas between two characters that Unicode keeps for a program's own
-use, so that they are still known for formulas inside a sentence or a cell, and no dollar sign ever is one.
+use, so that they are still known for formulas inside a sentence or a cell, and no dollar sign ever is one. `as_code`
+does the same for a bare name, since an arm called `none` or `return` is lost among a sentence's words.
 """
 
 import hashlib
+import html
 import re
 import textwrap
 import unicodedata
@@ -17,6 +19,8 @@ from ablate_format.report import MATH
 
 DIGIT_SPACE = "\N{FIGURE SPACE}"  # pads a number, so that those of a column line up
 _OPEN, _CLOSE, _UNBROKEN = "\ufdd0", "\ufdd1", "\ufdd2"
+_CODE, _END_CODE = "\ufdd3", "\ufdd4"
+_NAME = re.compile(f"{_CODE}(.*?){_END_CODE}")
 _MARKED = re.compile(f"{_OPEN}(.*?){_CLOSE}")
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _NUMBER = re.compile(r"[+-]?\d+\.?\d*(e[+-]?\d+)?")
@@ -40,20 +44,27 @@ _LATEX = {
     ">": r"\textgreater{}",
     "|": r"\textbar{}",
     '"': r"\texttt{\char34}",
+    _CODE: r"\texttt{",
+    _END_CODE: "}",
     DIGIT_SPACE: r"\phantom{0}",
     "\N{MINUS SIGN}": "$-$",
 }
 _GREEK = re.compile(r"GREEK SMALL LETTER (?!OMICRON)(\w+)")
+_MARKDOWN = re.compile(r"[\\`*_<>&|$~#]|(?<=\])[(\[]")
 _IN_MARKDOWN = {"|": r"\vert ", "<": r"\lt ", ">": r"\gt "}  # in a formula, where they would end a cell or open a tag
 _SPACES = re.compile(rf"[^\S{DIGIT_SPACE}]+")
 
 
 def marked(label: str, math: bool) -> str:
     """With `math`, what stands between dollar signs is a formula, and `\\$` is a dollar sign."""
-    label = re.sub(f"[{_OPEN}{_CLOSE}{_UNBROKEN}]", "", label)
+    label = re.sub(f"[{_OPEN}-{_END_CODE}]", "", label)
     if not math:
         return label
     return rendered(MATH.sub(rf"{_OPEN}\1{_CLOSE}", label), lambda text: text.replace(r"\$", "$"), _marked)
+
+
+def as_code(name: str) -> str:
+    return f"{_CODE}{marked(name, math=False)}{_END_CODE}"
 
 
 def rendered(text: str, words: Callable[[str], str], formula: Callable[[str], str]) -> str:
@@ -63,11 +74,11 @@ def rendered(text: str, words: Callable[[str], str], formula: Callable[[str], st
 
 def plain(text: str) -> str:
     """With formulas as they were typed."""
-    return rendered(text, lambda words: words.replace(DIGIT_SPACE, ""), "${}$".format)
+    return rendered(text, lambda words: _NAME.sub(r"`\1`", words.replace(DIGIT_SPACE, "")), "${}$".format)
 
 
 def figure_text(text: str) -> str:
-    return rendered(text, lambda words: words.replace("$", r"\$"), "${}$".format)
+    return rendered(text, lambda words: _NAME.sub(r"\1", words).replace("$", r"\$"), "${}$".format)
 
 
 def latex_text(text: str) -> str:
@@ -84,11 +95,21 @@ def latex_text(text: str) -> str:
 
 
 def markdown_text(text: str) -> str:
+    def escape(words: str) -> str:
+        return "".join(
+            f"`{part}`" if index % 2 and not set(part) & set("`|") else _MARKDOWN.sub(r"\\\g<0>", part)
+            for index, part in enumerate(_NAME.split(words))
+        )
+
     return rendered(
         " ".join(text.split()),
-        lambda words: re.sub(r"[\\`*_<>&|$~#]|(?<=\])[(\[]", r"\\\g<0>", words),
+        escape,
         lambda formula: "${}$".format(re.sub("[|<>]", lambda sign: _IN_MARKDOWN[sign[0]], formula)),
     )
+
+
+def html_text(text: str, formula: Callable[[str], str]) -> str:
+    return rendered(text, lambda words: _NAME.sub(r"<code>\1</code>", html.escape(words)), formula)
 
 
 def length(text: str) -> int:

@@ -22,7 +22,7 @@ def interval(mean: float, low: float = math.nan, high: float = math.nan, sign: s
 def precision(estimates: Iterable[Sequence[float]]) -> str:
     """One format for a column of `(mean,)` or `(mean, low, high)`.
 
-    The largest number gets three significant digits. A typical mean gets two, and a typical interval's half-width one.
+    The largest number gets three significant digits. A typical mean, and a typical half-width, get one at least.
     """
     rows = [row for row in estimates if math.isfinite(row[0])]
     sizes = [abs(value) for row in rows for value in row if math.isfinite(value) and value]
@@ -30,7 +30,7 @@ def precision(estimates: Iterable[Sequence[float]]) -> str:
         return ".0f"
     means = [abs(row[0]) for row in rows if row[0]]
     halves = [half for row in rows if len(row) > 1 and 1e-9 * abs(row[0]) < (half := (row[2] - row[1]) / 2) < math.inf]
-    wanted = [(max(sizes), 3), *((median(typical), digits) for typical, digits in ((means, 2), (halves, 1)) if typical)]
+    wanted = [(max(sizes), 3), *((median(typical), 1) for typical in (means, halves) if typical)]
     places = max(0, *(digits - 1 - math.floor(math.log10(size)) for size, digits in wanted))
     return f"z.{places}f" if places <= 6 and max(sizes) < 1e9 else "z.2e"
 
@@ -51,9 +51,12 @@ def plus_minus(estimates: Sequence[Sequence[float]], sign: str = "") -> list[str
     form = precision(estimates)
     halves = ["" if math.isnan(high) else f"{(high - low) / 2:{form}}" for _, low, high in estimates]
     width = max(map(len, halves), default=0)
+    tails = [
+        f" ± {half.ljust(width, DIGIT_SPACE)}" if half else DIGIT_SPACE * (width + 3) * bool(width) for half in halves
+    ]
     return [
-        "" if math.isnan(mean) else f"{mean:{sign}{form}}" + (f" ± {half.ljust(width, DIGIT_SPACE)}" if half else "")
-        for (mean, *_), half in zip(estimates, halves, strict=True)
+        "" if math.isnan(mean) else f"{mean:{sign}{form}}" + tail
+        for (mean, *_), tail in zip(estimates, tails, strict=True)
     ]
 
 

@@ -72,7 +72,7 @@ def latex_float(table: Table, name: str) -> str:
     lines = [
         r"\ifcsname @captype\endcsname\let\ablateclose\relax\else",
         rf"\def\ablateclose{{\end{{{environment}}}}}\begin{{{environment}}}[tp]\centering",
-        rf"\caption{{{latex_text(table.caption)}}}\label{{tab:{name}}}\smallskip\fi",
+        rf"\caption{{{latex_text(table.caption)}}}\label{{tab:{name}}}\medskip\fi",
         r"{\small\setlength{\tabcolsep}{5pt}%",
         "\\par\\medskip\n".join(map(_tabular, blocks)) + "}%",
         r"\ablateclose",

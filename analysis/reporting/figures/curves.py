@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
 
 from analysis.data.digest import BINS, LOSSES, bin_ends
 from analysis.data.results import FINAL_SCORES, STEPS, Family
@@ -21,7 +22,7 @@ from analysis.reporting.view import NothingToShow, View
 from analysis.text import numbers
 
 _JAGGED, _WINDOW = 0.05, 7  # the published curves measure up to 0.02, and those of Atari about 0.1
-_RUNNING = {"linewidth": 0.6, "linestyle": (0, (1, 1.2)), "alpha": 0.8, "zorder": 2}
+_RUNNING = {"linewidth": 0.4, "alpha": 0.7, "marker": ">", "markersize": 3, "markeredgewidth": 0, "zorder": 2}
 
 
 class Series(NamedTuple):
@@ -122,11 +123,13 @@ def _compared(brief: Brief, families: Sequence[Family], series: Series, multiple
     ]
     sheet = grids.overlaid_or_apart(brief, subjects, arms, multiples)
     cut = "Intervals are pointwise, and cut where they pass every run or leave the panel." * (brief.band == "ci")
-    lost = captions.diverged(view, families, arms) if series == RETURN else ""
-    running = "Dotted lines are unfinished runs, which no number includes." * (
+    lost = captions.diverged(view, families, arms, "count as the worst" if series == RETURN else "are left out")
+    running = "Thin lines with an arrowhead are unfinished runs, which no number includes." * (
         series == RETURN and any(view.running(family, arm) for family in families for arm in arms)
     )
-    return _described(brief, sheet, families, arms, series.label, series.metric).saying(cut, lost, running, remark)
+    seeds = f"Thin lines are the first {marks.MOST_SEEDS} seeds." * (brief.band == "seeds")
+    sheet = _described(brief, sheet, families, arms, series.label, series.metric)
+    return sheet.saying(cut, seeds, lost, running, remark)
 
 
 def _internals(
@@ -182,9 +185,11 @@ def _panel(brief: Brief, family: Family, group: Sequence[Series], arms: Sequence
             if runs := running.get(arm, [])[: marks.MOST_SEEDS]:
                 x = np.array([bin_ends(run.budget) for run in runs])
                 curves = np.array([run.digest(run.budget).returns for run in runs])
-                marks.threads(axes, x, curves, color=brief.looks[arm].color, marker=".", markersize=1, **_RUNNING)
-                entries.setdefault(brief.looks[arm].label, axes.lines[-1])
-                entries["unfinished, not counted"] = marks.key("", **_RUNNING | {"zorder": 1})
+                # An arrowhead marks each run's last point; its points and the gap after them lie end to end.
+                tips = [row * (BINS + 1) + BINS - 1 - np.isfinite(own)[::-1].argmax() for row, own in enumerate(curves)]
+                marks.threads(axes, x, curves, color=brief.looks[arm].color, markevery=tips, **_RUNNING)
+                entries.setdefault(brief.looks[arm].label, Line2D([], [], color=brief.looks[arm].color, linewidth=1))
+                entries["unfinished, not counted"] = marks.key(">", linewidth=0.4, markersize=3)
         if series in (RETURN, EVALUATION) and family.env in results.random:
             entries["random policy"] = axes.axhline(results.random[family.env].mean, **GUIDE)
         about = results.metrics.get(brief.metric)

@@ -69,7 +69,7 @@ def forest(brief: Brief, families: Sequence[Family]) -> Sheet:
     sequential = any(row["test"] == "sequential" for row in every)
     kind = f"the sequential test's for the {view.metric(brief.metric)}, and otherwise " * sequential
     return replace(sheet, note=note, narrowest=1.3).saying(
-        f"Each arm's difference from {view.label(view.baseline)}{captions.where(view, families)}, over "
+        f"Each arm's difference from {view.named(view.baseline)}{captions.where(view, families)}, over "
         f"{captions.n_of(counts)} seeds. Intervals are {kind}95% for each arm alone. A filled dot is decided.",
         *(captions.rule(view, every), captions.tuning(view, families), captions.unequal(view, counts), remark),
     )
@@ -103,8 +103,12 @@ def decisions(brief: Brief, families: Sequence[Family]) -> Sheet:
     subjects = [Subject(family, [row["arm"] for row in looks[family]], partial(panel, family)) for family in families]
     sheet = grids.small_multiples(brief, subjects, arms)
     margins = numbers.listing(dict.fromkeys(f"±{numbers.interval(looks[family][-1]['margin'])}" for family in families))
-    return replace(sheet, note=f"Difference from {view.label(view.baseline)} with its interval, at each look").saying(
-        f"How each arm was decided{captions.where(view, families)}: its difference from {view.label(view.baseline)} "
+    return replace(
+        sheet,
+        note=f"Difference from {view.label(view.baseline)} with its interval, at each look",
+        shape=sheet.shape * 1.4,
+    ).saying(
+        f"How each arm was decided{captions.where(view, families)}: its difference from {view.named(view.baseline)} "
         f"in {view.metric(terms.metric, direction=True)}, as seeds were added. An arm stops as equivalent once its "
         f"interval is within the margin, {margins}, or as better or worse once the interval excludes zero.",
         captions.rule(view, [row for family in families for row in view.comparisons(family, terms.metric).values()]),

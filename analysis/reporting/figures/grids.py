@@ -78,7 +78,7 @@ def overlaid_or_apart(
         panels = {family: [each.panel(each.arms) for each in subjects if each.family == family] for family in families}
         return overlaid(brief, by_family(brief, list(panels), list(panels.values())), arms)
     rows = [row for family in families for row in view.comparisons(family, brief.metric).values() if row["arm"] in arms]
-    beside = f"Each panel has one arm beside the baseline, {view.label(view.baseline)}." * (view.baseline in arms)
+    beside = f"Each panel has one arm beside the baseline, {view.named(view.baseline)}." * (view.baseline in arms)
     at = " at the best value" * any(is_tuned(family.point) for family in families)
     tints = f"A tint marks a verdict on the {view.metric(brief.metric)}{at}. {captions.rule(view, rows)}"
     return small_multiples(brief, subjects, arms).saying(beside, tints * any(row["verdict"] in TINTS for row in rows))
@@ -102,7 +102,7 @@ def small_multiples(brief: Brief, subjects: Sequence[Subject], arms: Sequence[st
     others = [arm for arm in arms if arm != view.baseline]
     if not others:
         raise NothingToShow("there is no arm beside the baseline")
-    places = [view.place(own) for own in view.apart([subject.family for subject in subjects])[0]]
+    apart = view.apart([subject.family for subject in subjects])[0]
 
     def panel(subject: Subject, arm: str, **names: str) -> Panel | None:
         if arm not in subject.arms:
@@ -112,6 +112,8 @@ def small_multiples(brief: Brief, subjects: Sequence[Subject], arms: Sequence[st
         return replace(plain, draw=partial(_one_of_many, brief, plain, arm, verdict), **names)  # type: ignore[arg-type]
 
     if len(subjects) > 3 and _have_room(brief, subjects):
+        parts = [(view.label(own.env), view.place(own._replace(env=""))) for own in apart]
+        places = ["\n".join(filter(None, each)) for each in parts]
         matrix = [
             panel(subject, arm, name=view.label(arm), title=place)
             for arm in others
@@ -119,8 +121,8 @@ def small_multiples(brief: Brief, subjects: Sequence[Subject], arms: Sequence[st
         ]
         return Sheet(matrix, len(subjects), shape=min(0.46, 0.083 * len(subjects)), narrowest=_SMALLEST / 2)
     blocks = [
-        [each for arm in others if (each := panel(subject, arm, title=view.label(arm), name=place))]
-        for subject, place in zip(subjects, places, strict=True)
+        [each for arm in others if (each := panel(subject, arm, title=view.label(arm), name=view.place(own)))]
+        for subject, own in zip(subjects, apart, strict=True)
     ]
     fitting = max(int((brief.width or WIDTHS["page"]) / 1.05), 1)
     panels, columns = _in_blocks(blocks, _even(len(others), fitting))
@@ -134,9 +136,7 @@ def _one_of_many(brief: Brief, panel: Panel, arm: str, verdict: str, axes: Axes)
         line.set_linestyle("-")
     if verdict in TINTS:
         axes.set_facecolor(TINTS[verdict])
-        axes.annotate(
-            MARKS[verdict], (0, 1), (2, -1), "axes fraction", "offset points", va="top", weight="bold", zorder=9
-        )
+        axes.annotate(MARKS[verdict], (1, 0), (-1, 4), "axes fraction", "offset points", ha="right", zorder=9)
         entries[f"{MARKS[verdict]} {verdict}"] = Patch(facecolor=TINTS[verdict], edgecolor="0.6", linewidth=0.4)
     return entries
 

@@ -69,7 +69,7 @@ def render_on(sheet: Sheet, given: Any) -> Figure:
     for panel, axes in zip(panels, places, strict=True):
         title = ": ".join(filter(None, [panel.name, panel.title]))
         axes.set(xlabel=figure_text(panel.xlabel), ylabel=figure_text(panel.ylabel), title=figure_text(title))
-    places[0].legend(entries.values(), map(figure_text, entries), title=sheet.note, frameon=False)
+    places[0].legend(entries.values(), map(figure_text, entries), title=figure_text(sheet.note), frameon=False)
     return figure
 
 
@@ -103,7 +103,7 @@ def _draw(panels: Sequence[Panel], places: Sequence[Axes], wide: float, tall: fl
 def _legend(figure: Figure, entries: Entries, note: str) -> float:
     """Above the panels, in as few rows as fit. Returns its height in inches."""
     width, labels = figure.get_figwidth(), [figure_text(label) for label in entries]
-    title = wrapped(note, width * CHARACTERS, lines=4)
+    title = figure_text(wrapped(note, width * CHARACTERS, lines=4))
     if not (entries or note):
         return 0
     fewest = max(int(sum(0.35 + length(label.split("\n")[0]) / 24 for label in entries) / width), 1)

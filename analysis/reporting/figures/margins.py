@@ -43,7 +43,8 @@ def arrange(
         axes, over, under = places[row, column], panels.get((row - 1, column)), panels.get((row + 1, column))
         room = (wide + _OVERHANG) * CHARACTERS
         same_x = bool(under and panel.x is not None and (under.x, under.xlabel) == (panel.x, panel.xlabel))
-        title = "" if panel.name and over and over.title == panel.title else wrapped(panel.title, room)
+        parts = [] if panel.name and over and over.title == panel.title else panel.title.split("\n")
+        title = "\n".join(wrapped(part, room) for part in parts)
         label = "" if xlabel or same_x else wrapped(panel.xlabel, room)
         axes.set(title=figure_text(title), xlabel=figure_text(label))
         axes.tick_params(labelbottom=not same_x)

@@ -94,7 +94,7 @@ class Page:
             return f'<span class="math math{number}" role="img" aria-label="{escape(source)}"></span>'
 
         if isinstance(value, str) and not isinstance(value, Markup):
-            return Markup(escaping.rendered(value, lambda words: str(escape(words)), formula))
+            return Markup(escaping.html_text(value, formula))
         return value
 
     def _png(self, picture: Picture) -> Path:

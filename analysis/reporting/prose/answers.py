@@ -19,7 +19,7 @@ def answer(view: View, family: Family) -> str:
     metric, sentences = view.metric(view.experiment.metric), []
     for verdict in ("better", "worse"):
         rows = sorted((row for row in tests if row["verdict"] == verdict), key=lambda row: -abs(row["difference"]))
-        if names := [f"{view.label(row['arm'])} ({numbers.interval(row['difference'], sign='+')})" for row in rows]:
+        if names := [f"{view.named(row['arm'])} ({numbers.interval(row['difference'], sign='+')})" for row in rows]:
             sentences.append(f"{_are(names)} {verdict} than the baseline.")
     if rows := [row for row in tests if row["verdict"] == "equivalent"]:
         within = f"within ±{numbers.interval(rows[0]['margin'])} in {metric}"
@@ -56,7 +56,7 @@ def basis(view: View) -> str:
     asked = experiment.terms.margin if experiment.terms else None
     share = f", which is {asked} of the way from random play to the best arm" * isinstance(asked, str)
     return captions.joined(
-        f"The baseline is {view.label(view.baseline)}, and differences from it are in {view.metric(metric, True)}.",
+        f"The baseline is {view.named(view.baseline)}, and differences from it are in {view.metric(metric, True)}.",
         f"The margin is {each}{share}." * bool(margins),
         *(captions.tuning(view, view.leading), captions.rule(view, rows)),
         "Undecided does not mean equal." * any(row["verdict"] == "undecided" for row in rows),
@@ -68,11 +68,11 @@ def pooled_answer(view: View, pool: Pool) -> str:
     iqms = {row["arm"]: row for row in rows if row["statistic"] == "iqm" and row["arm"] in view.arms}
     best = max(iqms, key=lambda arm: iqms[arm]["value"])
     shown = {arm: numbers.scaled(row["value"], row["low"], row["high"]) for arm, row in iqms.items()}
-    sentence = f"{view.label(best)} has the highest interquartile mean (IQM) of the scaled scores, {shown[best]}"
+    sentence = f"{view.named(best)} has the highest interquartile mean (IQM) of the scaled scores, {shown[best]}"
     if best == view.baseline or view.baseline not in iqms:
         return f"{sentence}."
     doubt = "" if iqms[best]["low"] > iqms[view.baseline]["high"] else " The two intervals do not separate them."
-    return f"{sentence}, against {shown[view.baseline]} for {view.label(view.baseline)}.{doubt}"
+    return f"{sentence}, against {shown[view.baseline]} for {view.named(view.baseline)}.{doubt}"
 
 
 def overall(view: View) -> list[str]:
@@ -83,7 +83,7 @@ def overall(view: View) -> list[str]:
             verdicts.setdefault(arm, Counter())[row["verdict"]] += 1
     others = ["worse", *["equivalent"] * bool(view.experiment.terms), "undecided"]
     return [
-        f"{view.label(arm)} is better than {view.label(view.baseline)} in {counts['better']} of {counts.total()} "
+        f"{view.named(arm)} is better than {view.named(view.baseline)} in {counts['better']} of {counts.total()} "
         f"comparisons, {numbers.listing(f'{verdict} in {counts[verdict]}' for verdict in others)}."
         for arm, counts in verdicts.items()
     ]
@@ -99,13 +99,13 @@ def scope(view: View) -> list[str]:
     if not results.runs:
         sentences = ["No run has finished yet."]
     if results.running:
-        sentences.append(f"Unfinished runs ({len(results.running):,}) are drawn dotted, and are in no number.")
+        sentences.append(f"Unfinished runs ({len(results.running):,}) are drawn as thin lines, and are in no number.")
     for selection in view.selections:
         shown = numbers.listing(view.label(name) for _, names in selection for name in names)
         sentences.append(
             f"This report is narrowed to {shown}. Its verdicts are corrected for all the arms that were run."
         )
-    if dropped := [view.label(arm) for arm in results.dropped if arm not in view.for_paper().arms]:
+    if dropped := [view.named(arm) for arm in results.dropped if arm not in view.for_paper().arms]:
         sentences.append(f"Dropped from the study, and so from the main figure and table: {numbers.listing(dropped)}.")
     return sentences
 
@@ -119,13 +119,13 @@ def _not_yet(view: View, undecided: Sequence[Row]) -> Iterator[str]:
             waiting.setdefault((row["seeds_needed"], row["more_seeds"], row["more_baseline_seeds"]), []).append(row)
     for (look, more, of_baseline), rows in waiting.items():
         lacking = [f"{numbers.counted(more, 'more seed')} of {'each' if rows[1:] else 'it'}"] * bool(more)
-        lacking += [f"{of_baseline:,} more of {view.label(view.baseline)}"] * bool(of_baseline)
+        lacking += [f"{of_baseline:,} more of {view.named(view.baseline)}"] * bool(of_baseline)
         needs = f"needs {numbers.listing(lacking)}" if lacking else "is held up; see the notes"
         yield f"{_are(_names(view, rows))} still open: the next look, at {look:,} seeds, {needs}."
 
 
 def _names(view: View, rows: Sequence[Row]) -> list[str]:
-    return [view.label(row["arm"]) for row in rows]
+    return [view.named(row["arm"]) for row in rows]
 
 
 def _are(names: Sequence[str]) -> str:

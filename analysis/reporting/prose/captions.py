@@ -33,12 +33,12 @@ def capital(text: str) -> str:
 
 
 def where(view: View, families: Sequence[Family]) -> str:
-    """Such as " of PPO on CartPole-v1": what the families have in common."""
+    """Such as " for PPO on CartPole-v1": what the families have in common."""
     env, algo, point = view.apart(families)[1]
     at = point.removesuffix("tuned").rstrip(",") if is_tuned(point) else point
     return "".join(
         f" {word} {text}"
-        for word, text in (("of", view.algo(algo)), ("on", view.label(env)), ("at", view.label(at)))
+        for word, text in (("for", view.algo(algo)), ("on", view.label(env)), ("at", view.label(at)))
         if text
     )
 
@@ -59,7 +59,7 @@ def unequal(view: View, seeds: Counts) -> str:
         return ""
     arms: dict[str, list[str]] = {}
     for arm, own in seeds.items():
-        arms.setdefault(numbers.span(own), []).append(view.label(arm))
+        arms.setdefault(numbers.span(own), []).append(view.named(arm))
     each = "; ".join(f"{n} for {numbers.listing(names, 6)}" for n, names in arms.items())
     stopped = "An arm stops once it is decided, so each" if view.experiment.standing else "Each"
     return f"{stopped} rests on its own seeds: {each}."
@@ -103,18 +103,18 @@ def rule(view: View, rows: Sequence[Row]) -> str:
     return "Verdicts are by t tests at 5%" + (f", with Holm's correction over {over}." if others > 1 else ".")
 
 
-def diverged(view: View, families: Iterable[Family], arms: Sequence[str]) -> str:
+def diverged(view: View, families: Iterable[Family], arms: Sequence[str], fate: str = "count as the worst") -> str:
     lost = dict.fromkeys(arms, 0)
     for family in families:
         for arm, row in view.summary(family, "final").items():
             if arm in lost:
                 lost[arm] += row["diverged"]
-    names = numbers.listing(f"{count} of {view.label(arm)}" for arm, count in lost.items() if count)
-    return f"Runs that diverged count as the worst: {names}." if names else ""
+    names = numbers.listing(f"{count} of {view.named(arm)}" for arm, count in lost.items() if count)
+    return f"Runs that diverged {fate}: {names}." if names else ""
 
 
 def unreached(view: View, families: Iterable[Family], arms: Sequence[str], metric: str) -> str:
     found = [view.runs(family) for family in families]
     short = {arm: sum(metric in each.digest.unreached for own in found for each in own.get(arm, ())) for arm in arms}
-    names = numbers.listing(f"{count} of {view.label(arm)}" for arm, count in short.items() if count)
+    names = numbers.listing(f"{count} of {view.named(arm)}" for arm, count in short.items() if count)
     return f"Runs that never reached the threshold count as the budget: {names}." if names else ""

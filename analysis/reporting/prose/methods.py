@@ -33,10 +33,10 @@ def _training(view: View) -> Iterable[str]:
     budgets = numbers.span(next(members(arms)).budget for arms in families.values())
     units = numbers.listing(sorted({results.unit(family.env) for family in families}))
     yield (
-        f"We compared {numbers.counted(others, 'arm')} with the baseline, {view.label(experiment.baseline)}, "
+        f"We compared {numbers.counted(others, 'arm')} with the baseline, {view.named(experiment.baseline)}, "
         f"{f'for {algos} ' if algos else ''}on {envs}, with n = {seeds} seeds each and a budget of {budgets} {units}."
     )
-    if dropped := [view.label(arm) for arm in results.dropped]:
+    if dropped := [view.named(arm) for arm in results.dropped]:
         yield f"We later dropped {numbers.listing(dropped)} from the study, but not from the correction."
     yield from _points(view)
     versions: dict[str, set[str]] = {}
@@ -60,7 +60,7 @@ def _points(view: View) -> Iterable[str]:
     for arm, points in given.items():
         arms_with.setdefault(frozenset(points), []).append(arm)
     for same in arms_with.values() if any(arms_with) else ():
-        names = "Every arm" if len(arms_with) == 1 else numbers.listing(map(view.label, same))
+        names = "Every arm" if len(arms_with) == 1 else numbers.listing(map(view.named, same))
         points = given[same[0]]
         at = f"at {numbers.counted(len(points), 'point')}: {view.label('', numbers.listing(points))}"
         verb = "were" if same[1:] and len(arms_with) > 1 else "was"

@@ -4,8 +4,6 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-import pandas as pd
-
 from ablate_format.metrics import BUILT_IN
 from analysis.data.results import Family
 from analysis.reporting.prose import captions
@@ -42,6 +40,8 @@ def main(view: View, families: Sequence[Family], metric: str, keys: Sequence[str
         f"{captions.n_of(counts)} seeds.",
         "An arm stops once it is decided, so each mean rests on its own n."
         * (uneven and bool(view.experiment.standing)),
+        "A difference has the sequential test's interval."
+        * ("difference" in keys and any(row["test"] == "sequential" for row in rows)),
         *(captions.tuning(view, families), _key(view, rows), captions.rule(view, rows)),
         captions.diverged(view, families, arms),
         captions.unreached(view, families, arms, metric),
@@ -59,14 +59,12 @@ def grid(view: View, families: Sequence[Family]) -> Table | None:
     for found, (group, header) in zip(tests.values(), _headers(view, list(tests)), strict=True):
         rows = [found.get(arm) for arm in arms]
         differences = numbers.intervals([scores.estimate(row, "difference")[:1] for row in rows], "+")
-        cells = [f"{_word(row)} {text}".strip() if row else "" for row, text in zip(rows, differences, strict=True)]
+        cells = [
+            f"{scores.word(row)} {text}".strip() if row else "" for row, text in zip(rows, differences, strict=True)
+        ]
         columns.append(Column("verdict", header, cells, "l", group, scores.verdicts(rows)))
     label = view.metric(metric, direction=True)
-    return Table(f"Each arm against {view.label(view.baseline)}, with its difference in {label}", columns)
-
-
-def _word(row: Row) -> str:
-    return "open" if pd.notna(row.get("more_seeds")) else str(row["verdict"])
+    return Table(f"Each arm against {view.named(view.baseline)}, with its difference in {label}", columns)
 
 
 def _headers(view: View, families: Sequence[Family]) -> list[tuple[str, str]]:
@@ -95,7 +93,7 @@ def _key(view: View, rows: Sequence[Row]) -> str:
     """What the marks mean."""
     if not rows:
         return ""
-    baseline, seen = view.label(view.baseline), {row["verdict"] for row in rows}
+    baseline, seen = view.named(view.baseline), {row["verdict"] for row in rows}
     margins = dict.fromkeys(f"±{numbers.interval(row['margin'])}" for row in rows if row.get("margin", 0) > 0)
     meanings = {
         "better": "better (bold)",

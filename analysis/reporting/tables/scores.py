@@ -36,7 +36,9 @@ def comparisons(view: View, family: Family, metric: str) -> Table:
         _intervals("mean", view.metric(metric, direction=True), [summary.get(arm) for arm in arms], "mean"),
         *_outcome([tests.get(arm) for arm in arms], "difference", blanks),
     ]
-    if is_tuned(family.point) and family not in view.experiment.sweeps:
+    if any(row["test"] == "sequential" for row in tests.values()):
+        columns.insert(4, Column("looked", "at n", [str(tests[arm]["n"]) if arm in tests else "" for arm in arms]))
+    if is_tuned(family.point) and (view.experiment.standing or family not in view.experiment.sweeps):
         columns.append(Column("point", "best value", [chosen(view, family, arm) for arm in arms], "l"))
     return Table(title(view, family, metric), columns)
 
@@ -152,6 +154,11 @@ def verdicts(rows: Sequence[Row | None]) -> Mapping[int, str]:
     return {index: row["verdict"] for index, row in enumerate(rows) if row and row["verdict"] != "undecided"}
 
 
+def word(row: Row) -> str:
+    """A verdict, unless more seeds may yet bring one."""
+    return "open" if pd.notna(row.get("more_seeds")) else str(row["verdict"])
+
+
 def _outcome(rows: Sequence[Row | None], key: str, blanks: Sequence[str] = ()) -> list[Column]:
     """An estimate, what it was held against, its verdict and the seeds that an undecided one needs."""
 
@@ -159,9 +166,9 @@ def _outcome(rows: Sequence[Row | None], key: str, blanks: Sequence[str] = ()) -
         return [row[name] if row and pd.notna(row[name]) else float("nan") for row in rows]
 
     differences, decided = numbers.intervals([estimate(row, key) for row in rows], "+"), verdicts(rows)
-    words = [row["verdict"] if row else blanks[index] for index, row in enumerate(rows)]
+    words = [word(row) if row else blanks[index] for index, row in enumerate(rows)]
     if all(row.get("test") == "sequential" for row in rows if row) and any(rows):
-        header, needed = f"{key} [sequential]", ("more seeds for the next look", cells("more_seeds"))
+        header, needed = f"{key} [sequential]", ("more seeds", cells("more_seeds"))
         against = Column("margin", "margin", numbers.intervals([(margin,) for margin in cells("margin")]))
     else:
         header, needed = f"{key} [95%]", ("seeds needed", cells("seeds_needed"))
