@@ -21,7 +21,7 @@ from analysis.reporting.prose import captions
 from analysis.reporting.view import NothingToShow, View
 from analysis.text import numbers
 
-_JAGGED, _WINDOW = 0.05, 7  # the published curves measure up to 0.02, and those of Atari about 0.1
+_JAGGED, _WINDOW = 0.03, 7  # the published curves measure up to 0.02, and those of Atari about 0.1
 _RUNNING = {"linewidth": 0.4, "alpha": 0.7, "marker": ">", "markersize": 3, "markeredgewidth": 0, "zorder": 2}
 
 
