@@ -39,6 +39,8 @@ def _keywords_of(
 def run(study: Study, **options: Any) -> pd.DataFrame:
     """Train the runs of `study` that `out` lacks, and write the report. Returns `status(out)`.
 
+    `study` is a file, a bundled name, or a dict with the same keys, in which a class or function may stand for
+    `file.py:Name`. A dict's `out` is results/study by default.
     The arguments are those of `ablate run`, with `overrides={"train.lr": 1e-3}` for `--set` and
     `only={"arm": ["none", "rbs"]}` for `--only`. A run that fails does not raise: look at its status.
     With `jobs=1` it trains in the calling process. A signal takes effect once checkpoints are saved.
@@ -58,7 +60,10 @@ def run(study: Study, **options: Any) -> pd.DataFrame:
 
 @_keywords_of(StudyOptions)
 def plan(study: Study, **options: Any) -> pd.DataFrame:
-    """For each arm, how it differs from the baseline and how many of its runs are done and missing."""
+    """For each arm, how it differs from the baseline and how many of its runs are done and missing.
+
+    For a study that decides, `missing` is the least that it takes and `missing_at_most` the most.
+    """
     from ablation.launch.launch import prepare
     from ablation.launch.planning.overview import overview
     from ablation.launch.rounds import outlook

@@ -1,6 +1,7 @@
 """The launch options as the flags of `run` and `plan`."""
 
 import inspect
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import Field, fields
 from pathlib import Path
@@ -51,12 +52,12 @@ def launch_from(study: str, flags: dict[str, Any]) -> "Launch":
     from ablation.launch.launch import prepare
     from ablation.study.document import parse_value, split_assignment
 
-    options = flags | {name: parse_value(flags[name]) for name in _VALUES if flags[name] is not None}
+    options: dict[str, Any] = flags | {name: parse_value(flags[name]) for name in _VALUES if flags[name] is not None}
     with about("--set"):
         options["overrides"] = {key: parse_value(text) for key, text in map(split_assignment, flags["overrides"] or [])}
-    options["only"] = {}
+    only: dict[str, list[str]] = defaultdict(list)
     with about("--only"):
         for key, value in map(split_assignment, flags["only"] or []):
-            options["only"].setdefault(key, []).append(value)
+            only[key].append(value)
     options["report"] = not flags.get("report", True)  # the flag is --no-report, and `plan` writes none
-    return prepare(study, **options)
+    return prepare(study, **options | {"only": only})

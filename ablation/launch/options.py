@@ -39,6 +39,7 @@ class StudyOptions:
         None, "X", "Decide, taking smaller differences as equivalent: 10%, 25 or ENV=25,ENV=5%. Default: 10%."
     )
     max_seeds: int | None = _option(None, "N", "Decide, with at most this many seeds an arm. Default: 256.")
+    metric: str | None = _option(None, "NAME", "Decide by this metric. Default: final.")
     retrain_damaged: bool = _option(
         False, None, "Train again the finished runs whose files are damaged. The damaged copies are kept.", bool
     )
@@ -50,13 +51,13 @@ class StudyOptions:
 
     def decides(self) -> bool:
         """Whether the study is to decide even if its file does not say so."""
-        return self.decide or self.margin is not None or self.max_seeds is not None
+        return self.decide or any(term is not None for term in (self.margin, self.max_seeds, self.metric))
 
     def changes(self) -> dict[str, Any]:
         """The values that replace the study file's, by dotted key."""
         margin = typed_margin(self.margin) if isinstance(self.margin, str) else self.margin
         shortcuts: dict[str, Any] = {"seeds": self.seeds, "steps": self.steps}
-        shortcuts |= {"decide.margin": margin, "decide.max_seeds": self.max_seeds}
+        shortcuts |= {"decide.margin": margin, "decide.max_seeds": self.max_seeds, "decide.metric": self.metric}
         return {**(self.overrides or {}), **{key: value for key, value in shortcuts.items() if value is not None}}
 
 

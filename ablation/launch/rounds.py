@@ -30,7 +30,7 @@ def train(launch: Launch, observer: progress.Observer, *, in_process: bool = Fal
 
 def notes(launch: Launch) -> list[str]:
     """What to know before training. Terms that cannot be used are refused here, before anything is written."""
-    said = []
+    said = [f"{env}: {text}" for env, source in launch.grid.envs.items() for text in source.warnings.values()]
     if launch.grid.study.decide is None:
         if (launch.root / TERMS).exists():
             said.append(f"The report keeps to the terms in {launch.root / TERMS}. Without --decide no look is added.")

@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import pandas as pd
+import pytest
 from rich.console import Console
 
 import ablation
@@ -14,6 +15,7 @@ from ablation.normalizers.catalogue import BUILT_IN
 from tests.studies import PLUGINS, ROOT, write_study
 
 
+@pytest.mark.slow
 def test_run_trains_shows_progress_and_ends_with_the_table_and_the_report(ablate):
     status, out, _ = ablate("run", write_study(arms={"none": {}, "[bold]rbs": {"td": "rbs"}}), "--jobs", 1)
     assert status == 0
@@ -35,6 +37,7 @@ def test_a_terminal_gets_a_live_panel(monkeypatch):
     assert "\x1b[" in screen.getvalue()
 
 
+@pytest.mark.slow
 def test_failed_runs_give_exit_status_1_and_their_reason(ablate):
     arms = {"none": {}, "bad": {"advantage": f"{PLUGINS}:Raises"}, "nan": {"reward": f"{PLUGINS}:Poison"}}
     status, out, _ = ablate("run", write_study(arms=arms), "--jobs", 1)
@@ -48,6 +51,7 @@ def test_failed_runs_give_exit_status_1_and_their_reason(ablate):
     assert ablate("run", "study.toml", "--only", "arm=nan", "--no-report")[0] == 0
 
 
+@pytest.mark.slow
 def test_plan_shows_differences_twins_and_cost_and_writes_nothing(ablate):
     arms = {"none": {}, "gc": {"gradient": "clip-norm", "train": {"epochs": 2}}, "twin": {"train": {"clip": 0.1}}}
     status, out, _ = ablate("plan", write_study(arms=arms))
@@ -78,6 +82,7 @@ def test_init_writes_a_study_that_is_valid_with_its_comments_switched_on(ablate)
     assert len(ablation.plan("study.toml")) == (6 + 3) * 3  # the factors add three arms to `none`
 
 
+@pytest.mark.slow
 def test_help_imports_nothing_heavy():
     check = "import sys, ablation.cli; print([name for name in ('torch', 'pandas', 'numpy') if name in sys.modules])"
     assert subprocess.check_output([sys.executable, "-c", check], cwd=ROOT, text=True) == "[]\n"

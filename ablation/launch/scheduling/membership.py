@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+from ablate_format.folder.damage import LOGS, damage_of
 from ablate_format.manifests import GROUP, Identity, planned
 from ablation.launch.planning.grid import Grid, study_manifest
 from ablation.launch.workers import progress
@@ -43,7 +44,7 @@ class Membership:
             for folder, run in manifests.read_runs(self.root).items():
                 if run["status"] in manifests.FINISHED:
                     checkpoints.remove_all(folder)  # left by a kill just as the run ended
-                    if tensorboard and not mirror.exists(folder):
+                    if tensorboard and not mirror.exists(folder) and not damage_of(folder, run, LOGS):
                         mirror.Mirror(folder, run["settings"]["steps"]).catch_up()
 
 
