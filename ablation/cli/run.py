@@ -1,5 +1,6 @@
 """ablate run"""
 
+import inspect
 import sys
 from typing import Any
 
@@ -26,6 +27,6 @@ def command(study: options.Study, **flags: Any) -> None:
 
     status.show(run_states(launch.root))
     if launch.options.report:
-        launch.report(report.command)
+        launch.report(lambda root: inspect.unwrap(report.command)(root, options={}))  # without the flags for logs
     if not complete:
         raise typer.Exit(1)
