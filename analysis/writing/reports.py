@@ -79,7 +79,7 @@ def _listed(out: Path) -> dict[str, str | None]:
 
 def _obstacle(out: Path, name: str) -> str | None:
     """A link on the way to the file, or a file in the place of one of its folders."""
-    for part in (*PurePosixPath(name).parents[:-1], name):
+    for part in (*map(str, PurePosixPath(name).parents[:-1]), name):
         if (path := out / part).is_symlink():
             return f"{path} is a link, which a report does not write through"
         if part != name and path.exists() and not path.is_dir():
