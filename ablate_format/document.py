@@ -3,6 +3,7 @@
 import codecs
 import re
 import tomllib
+import unicodedata
 from pathlib import Path
 from typing import Any
 
@@ -27,14 +28,25 @@ def read(path: Path) -> dict[str, Any]:
             raise InputError("over 1 MiB, which is too large for a study file")
         # Windows editors and shells write a byte-order mark, and sometimes UTF-16.
         wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        return loads(data.decode("utf-16" if wide else "utf-8-sig"))
+        return loads(text := data.decode("utf-16" if wide else "utf-8-sig"))
     except OSError as error:
         raise InputError(f"cannot be read: {error.strerror}") from None
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise InputError(f"line {line} is not UTF-8 text; save the file as UTF-8") from None
     except tomllib.TOMLDecodeError as error:
-        raise InputError(f"not valid TOML: {error}") from None
+        raise InputError(f"not valid TOML: {error}{_culprit(text, str(error))}") from None
+
+
+def _culprit(text: str, message: str) -> str:
+    """A character that looks right and is not, such as a pasted no-break space or curly quote."""
+    place = re.search(r"line (\d+), column (\d+)", message)
+    found = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :].removesuffix("\r")[:1] if place else ""
+    if found == "\r":
+        return "; its lines end in a bare carriage return, so save it with Unix or Windows line ends"
+    if found.isascii():
+        return ""
+    return f"; that character is {unicodedata.name(found, ascii(found))}, which TOML takes only within plain quotes"
 
 
 def loads(text: str) -> dict[str, Any]:

@@ -86,8 +86,8 @@ class Sources:
                 return given.fingerprint
             fingerprint, text = given.fingerprint, modules.text_of(home)
         elif names_file(reference):
-            script = _RUN[self._run_file(location).__name__]
-            fingerprint, text = fingerprint_of([(script, name)], self._follow), self._text(location)
+            file = _RUN[self._run_file(location).__name__]
+            fingerprint, text = fingerprint_of([(file, name)], self._follow), self._text(location)
         else:
             roots = [(location, name), (home, getattr(found, "__name__", name))]
             scripts = [(script, root) for module, root in roots if (script := self._script(module))]

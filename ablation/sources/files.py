@@ -11,7 +11,7 @@ from contextlib import suppress
 from functools import cached_property
 from importlib.util import resolve_name
 from pathlib import PurePath
-from types import ModuleType, SimpleNamespace
+from types import FunctionType, ModuleType, SimpleNamespace
 from typing import NamedTuple
 
 from ablation.sources.objects import DYNAMIC, array_hash, digest, global_names
@@ -189,7 +189,8 @@ def _reads(tree: ast.AST) -> Iterator[Dotted]:
     while nodes:
         node, attributes = nodes.pop(), list[str]()
         while isinstance(node, ast.Attribute):
-            node, attributes = node.value, [node.attr, *attributes]
+            attributes.insert(0, node.attr)
+            node = node.value
         if isinstance(node, ast.Name):
             yield node.id, *attributes
         nodes += ast.iter_child_nodes(node)
@@ -238,6 +239,10 @@ def plain(value: object, depth: int = 0) -> object:
     if isinstance(value, int | float | complex | bytes):
         return value.item() if hasattr(value, "item") else value
     if depth < _DEEPEST_VALUE:
+        if isinstance(value, FunctionType):
+            value = value.__defaults__, value.__kwdefaults__
+        if isinstance(value, type):
+            value = {name: each for name, each in vars(value).items() if name[0] != "_"}
         if isinstance(value, SimpleNamespace) or hasattr(type(value), "__dataclass_fields__"):
             value = getattr(value, "__dict__", None)
         if isinstance(value, list | tuple | dict | set | frozenset):

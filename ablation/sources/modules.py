@@ -27,7 +27,7 @@ def is_users(name: str) -> bool:
 def text_of(name: str) -> bytes | None:
     """The source of an imported module, as it is on disk now. A package without `__init__.py` has an empty one."""
     module = sys.modules.get(name)
-    path = getattr(module, "__file__", None)
+    path: str | None = getattr(module, "__file__", None)
     if path is None:
         return b"" if hasattr(module, "__path__") else None
     try:

@@ -15,6 +15,8 @@ from ablation.launch.workers.progress import Silent
 from ablation.sources import Sources
 from tests.studies import PLUGINS, write_study
 
+pytestmark = pytest.mark.slow
+
 SCALING = """
 from ablation import Normalizer
 {factor}

@@ -23,7 +23,6 @@ import my_package.parts
 from my_helpers import shift
 
 LIMIT = 3
-FROM_OUTSIDE = float(os.environ.get("MY_FACTOR", 1))
 HERE = os.path.dirname(__file__)
 TABLE = {}
 TABLE["a"] = 5
@@ -46,7 +45,7 @@ def unrelated():
 
 
 def scale(x):
-    return sqrt(x) * LIMIT * FROM_OUTSIDE
+    return sqrt(x) * LIMIT
 
 
 class Base:
@@ -141,10 +140,14 @@ def test_an_edit_of_anything_that_it_needs_does(old, new, reference):
     assert fingerprint(old, new, reference) != fingerprint(reference=reference)
 
 
-def test_a_value_that_comes_from_outside_the_file_counts(monkeypatch):
-    before = fingerprint()
+@pytest.mark.parametrize(
+    "text", ["K = {}\nclass Mine:\n    k = lambda: K", "class Mine:\n    k = {}", "def Mine(k={}): ..."]
+)
+def test_a_value_that_comes_from_outside_the_file_counts(text, monkeypatch):
+    files = {"mine.py": "import os\n" + text.format('os.environ.get("MY_FACTOR")')}
+    before = fingerprint(files=files)
     monkeypatch.setenv("MY_FACTOR", "2")
-    assert fingerprint() != before
+    assert fingerprint(files=files) != before
 
 
 def test_code_that_finds_names_by_itself_is_known_by_its_whole_file():
@@ -153,6 +156,7 @@ def test_code_that_finds_names_by_itself_is_known_by_its_whole_file():
     assert fingerprint("return 1", "return 1  # one", files=files) == fingerprint(files=files)
 
 
+@pytest.mark.slow
 def test_comments_anywhere_change_nothing():
     plain, lines = fingerprint(), MINE.splitlines(keepends=True)
 

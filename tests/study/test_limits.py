@@ -35,7 +35,7 @@ TOO_MUCH = [
     (f"arms.{'a' * 500_000} = {{}}", "the limit is 1,000"),
     ("#" * (1 << 20), "over 1 MiB"),
     ("train.hidden = [1000000, 1000000]", r"train.hidden\[0\]: must be less than or equal to 65536"),
-    (f"train.critic_hidden = {[8] * 100_000}", "train.critic_hidden: must have at most 1,024 entries"),
+    (f"train.critic_hidden = {[8] * 2000}", "train.critic_hidden: must have at most 1,024 entries"),
     (f"train.hidden = {[65536] * 9}", "GiB of memory, and the limit is 512 GiB"),
     ("train = { num_envs = 1e6, rollout = 1e6 }", "GiB of memory, and the limit is 512 GiB"),
     ("train = { num_envs = 1e3, rollout = 1e4, epochs = 1e4 }", "GiB of memory, and the limit is 512 GiB"),
@@ -91,6 +91,7 @@ PLACES = [*SMALL, "baseline", "design", "train", "sweep", "arms", "factors", "de
 PLACES += ["arms.a", "arms.a.reward", "arms.a.train.lr", "sweep.lr", *(f"train.{key}" for key in Train.model_fields)]
 
 
+@pytest.mark.slow
 @given(st.lists(st.tuples(st.sampled_from(PLACES), ANYTHING), min_size=20, max_size=20))
 def test_any_value_anywhere_is_taken_or_refused_by_its_name(changes):
     for key, value in changes:

@@ -36,6 +36,7 @@ def test_one_factor_at_a_time_is_no_confound_and_an_unused_setting_no_difference
 
 
 @pytest.mark.parametrize(("algo", "twins"), [("a2c", 5), ("ppo", 2)])
+@pytest.mark.slow
 def test_settings_that_cannot_act_in_a_single_step_make_twins(algo, twins):
     changes = {"none": {}, "lr": {"actor_lr": 1e-3}, "value": {"value_clip": 0.01}, "kl": {"target_kl": 1e-9}}
     arms = {name: {"advantage": "batch", "train": train} for name, train in changes.items()} | {
@@ -48,6 +49,7 @@ def test_settings_that_cannot_act_in_a_single_step_make_twins(algo, twins):
     assert agents.count(agents[0]) == twins
 
 
+@pytest.mark.slow
 def test_it_trains_as_described():
     only = {"env": "ALE/Pacman-v5", "seed": 10}
     overrides = {"atari.max_frames": 24, "evaluation.episodes": 0}

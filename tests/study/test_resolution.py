@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from ablation.errors import InputError
 from ablation.launch.launch import prepare
 from ablation.study.document import bundled, parse_value, split_assignment
 from tests.studies import write_study
@@ -93,6 +94,22 @@ def test_a_file_saved_on_windows_reads_the_same(encoding):
     assert prepare(path).selected == expected
 
 
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("seeds = 3\r\nsteps =\u00a05\r\n", r"line 2, column 8\); that character is NO-BREAK SPACE"),
+        ("baseline = \u201cnone\u201d", "that character is LEFT DOUBLE QUOTATION MARK"),
+        ("seeds = 3\rsteps = 5\r", "bare carriage return"),
+        ("seeds =\r\n", r"line 1, column 8\)$"),
+    ],
+)
+def test_a_character_that_only_looks_right_is_named(text, cause):
+    Path("study.toml").write_bytes(text.encode())
+    with pytest.raises(InputError, match=cause):
+        prepare("study.toml")
+
+
+@pytest.mark.slow
 def test_a_users_files_are_relative_to_the_study():
     Path("project").mkdir()
     Path("project/mine.py").write_text("from tests.plugins import RmsReward, offsets\n")

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import gymnasium
 
-from ablation.envs.lookup import AtariSource, EnvSource, find_env
+from ablation.envs.lookup import AtariSource, EnvSource, GymSource, find_env
 from ablation.errors import about
 from ablation.launch.planning.resources import footprint
 from ablation.networks.torso import fits
@@ -132,11 +132,11 @@ def _env_fingerprint(study: Study, name: str, source: EnvSource) -> str | None:
     reference = study.envs[name].id
     if names_code(reference):
         return study.sources.fingerprint(reference)
-    if not (entry_point := getattr(source, "entry_point", None)):
+    if not (isinstance(source, GymSource) and source.entry_point):
         return None
     spec = gymnasium.registry[reference.rpartition(":")[2]]
     wrappers = [(wrapper.entry_point, wrapper.kwargs) for wrapper in spec.additional_wrappers]
-    return study.sources.registered_fingerprint(entry_point, [spec.kwargs, spec.max_episode_steps, wrappers])
+    return study.sources.registered_fingerprint(source.entry_point, [spec.kwargs, spec.max_episode_steps, wrappers])
 
 
 def _chains(study: Study, name: str, arm: Arm) -> dict[str, list[Use]]:

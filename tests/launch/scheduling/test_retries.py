@@ -10,6 +10,8 @@ from ablation.training.recording import Recorder
 from tests.launch.faulty import FAULTY, after_update, manifests, run
 from tests.studies import PLUGINS, learned, write_study
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def cohorts(monkeypatch):

@@ -12,7 +12,7 @@ import pytest
 from ablation.launch.workers import local, signals
 from ablation.launch.workers.faults import Fault
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="signals processes")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform != "linux", reason="signals processes")]
 CPU, GPU = local.Seat("0", "cpu", 1), local.Seat("1", "cuda:0", 1)
 
 

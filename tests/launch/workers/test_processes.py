@@ -18,7 +18,7 @@ from benchmarks import faults
 from tests.launch.faulty import interrupt, run
 from tests.studies import PLUGINS, ROOT, learned, write_study
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="uses process groups and /proc")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform != "linux", reason="uses process groups and /proc")]
 
 
 @pytest.fixture
