@@ -7,6 +7,7 @@ from typing import Any
 import typer
 
 from ablation.cli import options, report, status
+from ablation.errors import InputError
 from ablation.launch.options import Options
 
 
@@ -27,6 +28,10 @@ def command(study: options.Study, **flags: Any) -> None:
 
     status.show(run_states(launch.root))
     if launch.options.report:
-        launch.report(lambda root: inspect.unwrap(report.command)(root, options={}))  # without the flags for logs
+        try:
+            launch.report(lambda root: inspect.unwrap(report.command)(root, options={}))  # less the flags for logs
+        except InputError as error:
+            # Not status 2, which says that nothing was written.
+            raise OSError(f"the runs are stored, but `ablate report {launch.root}` says: {error}") from None
     if not complete:
         raise typer.Exit(1)

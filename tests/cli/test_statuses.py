@@ -8,8 +8,10 @@ from pathlib import Path
 
 import pytest
 
+import ablation
 from ablation.cli import main, terminal
 from analysis.reporting import folder
+from tests.studies import write_study
 
 SCORES = "arm,seed,return\nnone,0,1\nnone,1,2\n{0},0,3\n{0},1,5\n"
 
@@ -36,6 +38,17 @@ def test_a_report_that_is_cut_short(ablate, monkeypatch, trouble, expected, mess
     assert status == expected
     assert message in error
     assert signal.getsignal(signal.SIGTERM) == handler
+
+
+@pytest.mark.slow
+def test_a_report_that_is_refused_after_training_is_no_bad_input(ablate):
+    ablation.run(write_study(), jobs=1, report=False)
+    Path("results/study/report").mkdir()
+    Path("results/study/report/index.html").write_text("mine")
+    status, _, error = ablate("run", "study.toml")
+    assert (status, Path("results/study/report/index.html").read_text()) == (1, "mine")
+    assert "the runs are stored, but" in error
+    assert "index.html was not written by" in error
 
 
 def test_an_unknown_command_or_flag_is_bad_input(ablate):
