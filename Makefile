@@ -2,17 +2,18 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo test bench gpu
+.PHONY: demo quick test lowest bench gpu
 
 demo: $(INSTALLED)
-	$(BIN)/ablate run quickstart
+	$(BIN)/ablate run demo
 
-test: $(INSTALLED)
+quick: CHOSEN := -m "not slow"
+quick test: $(INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest -n auto --maxprocesses 4
+	$(BIN)/pytest -n auto --maxprocesses 4 $(CHOSEN)
 
 bench: $(INSTALLED) .venv-rejax/.installed
 	$(BIN)/python -m benchmarks.speed

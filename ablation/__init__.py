@@ -7,13 +7,32 @@ from ablation.errors import InputError
 
 if TYPE_CHECKING:
     from ablation.api import plan, run, status
-    from ablation.normalizers.checking import check
+    from ablation.checking import check
+    from ablation.envs.spaces import Spaces
+    from ablation.envs.tensor.dynamics import Dynamics
     from ablation.normalizers.protocol import Context, Normalizer, Spec, State
     from ablation.playback import evaluate
 
-__all__ = ["Context", "InputError", "Normalizer", "Spec", "State", "check", "evaluate", "plan", "run", "status"]
+__all__ = [
+    "Context",
+    "Dynamics",
+    "InputError",
+    "Normalizer",
+    "Spaces",
+    "Spec",
+    "State",
+    "check",
+    "evaluate",
+    "plan",
+    "run",
+    "status",
+]
 
-_HOMES = {"check": "normalizers.checking", "evaluate": "playback"}
+_HOMES = {"check": "checking", "evaluate": "playback", "Dynamics": "envs.tensor.dynamics", "Spaces": "envs.spaces"}
+
+
+def __dir__() -> list[str]:
+    return list(__all__)
 
 
 def __getattr__(name: str) -> Any:

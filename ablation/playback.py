@@ -21,6 +21,7 @@ from ablation.study.checks import Count, Natural, checked
 from ablation.study.environments import Environment
 from ablation.study.schema import Study, StudyLike, load_study
 from ablation.study.settings import Evaluation, Settings
+from ablation.study.sites import SITES
 from ablation.study.specs import RunSpec
 from ablation.training import evaluation
 from ablation.training.agent import Agent
@@ -92,7 +93,7 @@ def _stored_run(folder: Path, manifest: manifests.Manifest, study: StudyLike | N
         key = ".".join(map(str, error.errors()[0]["loc"]))
         raise InputError(f"{folder / 'run.json'}: this version of ablate cannot use its setting {key}") from None
     # The other sites play no part in acting.
-    chains = {site: chain for site, chain in settings.normalizers.items() if site == "observation"}
+    chains = {site: chain for site, chain in settings.normalizers.items() if site in SITES and SITES[site].in_network}
     settings = settings.model_copy(update={"normalizers": chains})
     with about(str(folder)):
         sources = _sources(manifest["env"], settings, study)

@@ -324,3 +324,53 @@ class GrowingMean(Normalizer):
 
     def apply(self, state, x, context):
         return x - state["mean"]
+
+
+class AppendsSquares(Normalizer):
+    site = "observation"
+
+    def apply(self, state, x, context):
+        return torch.cat([x, x.square().sum(-1, keepdim=True).clamp_max(9)], -1)
+
+
+class RunningUnits(Normalizer):
+    site = "features"
+    learns = ("bias",)
+
+    def init(self, spec):
+        return {"mean": torch.zeros(spec.units), "updates": torch.zeros(())}
+
+    def update(self, state, x, context):
+        return {"mean": state["mean"].lerp(x.mean(0), 0.1), "updates": state["updates"] + 1}
+
+    def apply(self, state, x, context):
+        return x - state["mean"]
+
+
+class Quantiles(Normalizer):
+    site = "value"
+
+    def init(self, spec):
+        return {"levels": torch.tensor([0.25, 0.5, 0.75])}
+
+    def apply(self, state, x, context):
+        return x[:, None].expand(-1, 3)
+
+    def invert(self, state, x, context):
+        return x.mean(-1)
+
+    def loss(self, state, x, encoded):
+        return ((encoded - x) * (state["levels"] - (encoded < x).float())).sum(-1)
+
+
+class TowardsAverage(Normalizer):
+    site = "weights"
+
+    def init(self, spec):
+        return {name: torch.zeros(shape) for name, shape in spec.parameter_shapes.items()}
+
+    def update(self, state, x, context):
+        return {name: state[name].lerp(x[name] - context.initial[name], 0.5) for name in x}
+
+    def apply(self, state, x, context):
+        return {name: x[name].lerp(context.initial[name] + state[name], 0.1) for name in x}

@@ -6,7 +6,8 @@ from pathlib import Path
 import torch
 
 from ablation.launch.launch import prepare
-from ablation.normalizers.catalogue import BUILT_IN
+from ablation.normalizers.catalogue import BUILT_IN, may_reshape
+from ablation.study.settings import Use
 from ablation.training.agent import Agent
 
 ROOT = Path(__file__).parents[1]
@@ -21,9 +22,12 @@ EVERY_SITE = {
     "advantage": ["batch", "minibatch"],
     "gradient": "clip-norm",
 }
+_EVERY = [(site, name) for site, names in BUILT_IN.items() for name in names]
+# Those that give the network other shapes, and so each train in a cohort of their own.
+EVERY_SHAPE = {f"{site}-{name}": {site: name} for site, name in _EVERY if may_reshape(site, Use(use=name))}
 EVERY_NORMALIZER = {
     "none": {},
-    **{f"{site}-{name}": {site: name} for site, names in BUILT_IN.items() for name in names},
+    **{f"{site}-{name}": {site: name} for site, name in _EVERY if f"{site}-{name}" not in EVERY_SHAPE},
     "all": EVERY_SITE,
 }
 # Options that take another path through a normalizer.

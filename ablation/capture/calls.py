@@ -6,9 +6,8 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch._ops import OpOverload
 
-from ablation.capture.tape import Kernel, Place
+from ablation.capture.tape import Kernel, OpOverload, Place
 
 # `torch.<name>(..., out=)` takes the same arguments as these kernels, at half the cost of going through `torch.ops`.
 _BINARY = {"add", "sub", "mul", "div", "remainder", "eq", "ne", "gt", "ge", "lt", "le"}

@@ -13,13 +13,18 @@ import torch
 from torch import Tensor, UntypedStorage
 
 from ablation.capture.calls import bind, is_factory, may_overwrite
+from ablation.capture.readable import taping
 from ablation.capture.tape import Block, Kernel, Place, Tape
 
 
 def record(function: Callable[[], Any]) -> tuple[Any, Callable[[], None]]:
     """The function's result, and a call that fills the same tensors again."""
-    with Tape() as tape:
-        result = function()
+    token = taping.set(True)
+    try:
+        with Tape() as tape:
+            result = function()
+    finally:
+        taping.reset(token)
     tape.keep_survivors()
     with torch.inference_mode():
         return result, partial(_launch, _calls(_needed(tape.kernels)))

@@ -1,7 +1,10 @@
 """Whether Python may look at a tensor's values to skip some work."""
 
-import torch
+from contextvars import ContextVar
+
 from torch import Tensor
+
+taping = ContextVar("taping", default=False)
 
 
 def is_readable(x: Tensor) -> bool:
@@ -9,4 +12,4 @@ def is_readable(x: Tensor) -> bool:
 
     The results must be the same whichever way this goes.
     """
-    return x.is_cpu and not torch._C._len_torch_dispatch_stack()
+    return x.is_cpu and not taping.get()

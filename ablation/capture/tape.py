@@ -11,8 +11,10 @@ from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor, UntypedStorage
-from torch._ops import OpOverload
-from torch.utils._python_dispatch import TorchDispatchMode
+
+from ablation import internals
+
+OpOverload = Any  # one overload of one of `torch.ops`
 
 _READS_VALUES = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape, torch.Tag.nondeterministic_seeded}
 _MOST_KERNELS = 150_000  # bounds the memory of the tape itself
@@ -45,7 +47,7 @@ class Kernel(NamedTuple):
     makes: list[Place]  # results in new blocks
 
 
-class Tape(TorchDispatchMode):
+class Tape(internals.dispatch_mode()):  # type: ignore[misc]
     """Holds no tensor that the function made, so each is freed as it would be without the tape."""
 
     def __init__(self) -> None:

@@ -14,9 +14,9 @@ def command(
     ] = None,
     shape: Annotated[str | None, typer.Option(metavar="N,N,...", help="Of an observation, as in 84,84,4.")] = None,
 ) -> None:
-    """Test a normalizer of your own before training with it."""
+    """Test a normalizer or a Dynamics of your own before training with it."""
+    from ablation.checking import check
     from ablation.cli import terminal
-    from ablation.normalizers.checking import check
     from ablation.study.checks import checked
     from ablation.study.document import parse_value, split_assignment
 

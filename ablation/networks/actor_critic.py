@@ -1,17 +1,18 @@
 """The networks: a torso, shared or one each, an optional LSTM after it, and linear heads."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from torch import Tensor
 
-from ablation.networks.distributions import Categorical, Distribution, Gaussian, SquashedGaussian
+from ablation.networks.custom import CustomTorso
+from ablation.networks.distributions import Categorical, Distribution, Gaussian, MultiCategorical, SquashedGaussian
 from ablation.networks.layers import Weights, named_dense
 from ablation.networks.layout import Layout, Parameter, layer
 from ablation.networks.recurrence import Recurrence
-from ablation.networks.torso import Maps, Torso
+from ablation.networks.torso import Maps, Normalize, Torso
 from ablation.study.settings import Train
 
 PARTS = ("shared", "actor", "critic")
@@ -20,7 +21,7 @@ _LOG_STD_REACH = (-5.0, 2.0)  # of a state-dependent log std, around its initial
 
 class Outputs(NamedTuple):
     policy: Distribution
-    values: Tensor  # `[runs, samples]`: the critic's output, or zeros if there is no critic
+    values: Tensor  # the critic's output: `[runs, samples]`, or with `bins` one axis more; zeros if there is no critic
     features: Tensor  # what the actor's heads see, padded
     states: list[Tensor]  # each LSTM's, after the last step
 
@@ -29,16 +30,34 @@ class ActorCritic:
     """The architecture alone. The weights are an argument, so that one instance serves a whole cohort."""
 
     def __init__(
-        self, train: Train, observation_shape: Sequence[int], actions: int, *, discrete: bool, critic: bool = True
+        self,
+        train: Train,
+        observation_shape: Sequence[int],
+        actions: int,
+        *,
+        discrete: bool,
+        choices: Sequence[int] | None = None,
+        critic: bool = True,
+        bins: int = 0,
+        learns: Collection[str] = (),
+        torso: Any = None,
     ):
-        self.actions, self.has_critic, self._train = actions, critic, train
+        """`bins` are the outputs of a critic that classifies, and `torso` makes a user's module from a shape."""
+        self.actions, self.has_critic, self.bins, self._train, self._choices = actions, critic, bins, train, choices
         self.distribution = Categorical if discrete else SquashedGaussian if train.action_bounds == "tanh" else Gaussian
         self._actor, self._critic = ("shared", "shared") if train.shared else ("actor", "critic")
 
         hidden = {self._actor: train.hidden}
         if critic and not train.shared:
             hidden["critic"] = train.hidden if train.critic_hidden is None else train.critic_hidden
-        self._torsos = {part: Torso(part, train, widths, observation_shape) for part, widths in hidden.items()}
+        self._torsos = {
+            part: Torso(part, train, widths, observation_shape, learns)
+            if torso is None
+            else CustomTorso(part, torso, observation_shape)
+            for part, widths in hidden.items()
+        }
+        ours = [each for each in self._torsos.values() if isinstance(each, Torso)]
+        self.units = {name: units for each in ours for name, units in each.units.items()}  # by hidden layer
         fed = actions if train.previous_action else 0
         self.recurrence = Recurrence(list(hidden), train.lstm_size, fed) if train.recurrent else None
 
@@ -52,13 +71,31 @@ class ActorCritic:
                     features = self.recurrence.size
             if part == "actor":
                 parameters += self._actor_heads(features)
-        self.layout = Layout(parameters + (layer("critic.head", (1, features), gain=1.0) if critic else []))
+        if bins:  # from zero, so that it starts with no preference among them
+            parameters += [Parameter("critic.head.weight", (bins, features)), Parameter("critic.head.bias", (bins,))]
+        elif critic:
+            parameters += layer("critic.head", (1, features), gain=1.0)
+        self.layout = Layout(parameters)
         self.spans = [self.layout.span(part) for part in PARTS]
         # Whether the critic can wait for the end of a rollout. Images would have to be kept as floats.
         self.critic_waits = "critic" in hidden and train.network == "mlp" and not train.recurrent
 
+    def initial(self, seed: int) -> tuple[Tensor, dict[str, Tensor]]:
+        """One run's starting parameters, and any constants of a user's torso, which belong among its weights."""
+        given: dict[str, Tensor] = {}
+        for place, torso in enumerate(self._torsos.values(), 1):
+            given |= torso.initial(seed + place) if isinstance(torso, CustomTorso) else {}
+        constants = {name: value for name, value in given.items() if name not in self.layout.parameters}
+        return self.layout.initial(seed, self._train.init, given), constants
+
     def __call__(
-        self, weights: Weights, inputs: Tensor, maps: Maps | None = None, memories: Tensor | None = None, steps: int = 1
+        self,
+        weights: Weights,
+        inputs: Tensor,
+        maps: Maps | None = None,
+        memories: Tensor | None = None,
+        steps: int = 1,
+        normalize: Normalize | None = None,
     ) -> Outputs:
         """For `[runs, samples, *observation_shape]`, which a recurrent network takes as `steps` x environments.
 
@@ -67,37 +104,53 @@ class ActorCritic:
         samples, maps = inputs.shape[1], {} if maps is None else maps
         features, states = {}, []
         for part in self._torsos:
-            features[part], state = self._features(weights, part, inputs, maps, memories, steps)
+            features[part], state = self._features(weights, part, inputs, maps, memories, steps, normalize)
             states += state
         policy = self._policy(weights, features[self._actor], samples)
         if not self.has_critic:
             return Outputs(policy, inputs.new_zeros(inputs.shape[:2]), features[self._actor], states)
-        values = named_dense(weights, "critic.head", features[self._critic])[:, :samples, 0]
-        return Outputs(policy, values, features[self._actor], states)
+        return Outputs(policy, self._head(weights, features[self._critic], samples), features[self._actor], states)
 
-    def policy(self, weights: Weights, inputs: Tensor, maps: Maps) -> Distribution:
+    def policy(self, weights: Weights, inputs: Tensor, maps: Maps, normalize: Normalize | None = None) -> Distribution:
         """The actor's output alone, if it has no memory."""
-        return self._policy(weights, self._torsos[self._actor](weights, inputs, maps), inputs.shape[1])
+        return self._policy(weights, self._torsos[self._actor](weights, inputs, maps, normalize), inputs.shape[1])
 
     def values(
-        self, weights: Weights, inputs: Tensor, memories: Tensor | None = None, maps: Maps | None = None
+        self,
+        weights: Weights,
+        inputs: Tensor,
+        memories: Tensor | None = None,
+        maps: Maps | None = None,
+        normalize: Normalize | None = None,
     ) -> Tensor:
         """The critic's output alone, for one step."""
         if not self.has_critic:
             return inputs.new_zeros(inputs.shape[:2])
-        features, _ = self._features(weights, self._critic, inputs, {} if maps is None else maps, memories, 1)
-        return named_dense(weights, "critic.head", features)[:, : inputs.shape[1], 0]
+        features, _ = self._features(
+            weights, self._critic, inputs, {} if maps is None else maps, memories, 1, normalize
+        )
+        return self._head(weights, features, inputs.shape[1])
 
     def predicted_rewards(self, weights: Weights, outputs: Outputs, actions: Tensor) -> Tensor:
         """The auxiliary head's `[runs, samples]` guess at each step's reward: linear in the encoded action."""
         terms = named_dense(weights, "actor.reward_head", outputs.features)[:, : actions.shape[1]]
         return terms[..., 0] + (terms[..., 1 : 1 + self.actions] * outputs.policy.encode(actions)).sum(-1)
 
+    def _head(self, weights: Weights, features: Tensor, samples: int) -> Tensor:
+        return named_dense(weights, "critic.head", features)[:, :samples, slice(self.bins) if self.bins else 0]
+
     def _features(
-        self, weights: Weights, part: str, inputs: Tensor, maps: Maps, memories: Tensor | None, steps: int
+        self,
+        weights: Weights,
+        part: str,
+        inputs: Tensor,
+        maps: Maps,
+        memories: Tensor | None,
+        steps: int,
+        normalize: Normalize | None,
     ) -> tuple[Tensor, list[Tensor]]:
         torso = self._torsos[part]
-        x = torso(weights, inputs, maps)
+        x = torso(weights, inputs, maps, normalize)
         if self.recurrence is None:
             return x, []
         assert memories is not None
@@ -111,7 +164,7 @@ class ActorCritic:
 
         outputs, initial = head("head"), math.log(self._train.initial_std)
         if self.distribution is Categorical:
-            return Categorical(outputs)
+            return MultiCategorical(outputs, self._choices) if self._choices else Categorical(outputs)
         match self._train.action_std:
             case "learned":
                 log_std = weights["actor.log_std"][:, None, : self.actions]

@@ -5,6 +5,8 @@ Zero noise gives the most likely choice, or the mean. `encode` gives an action a
 
 import functools
 import math
+from collections.abc import Sequence
+from itertools import accumulate
 
 import numpy as np
 import torch
@@ -38,6 +40,29 @@ class Categorical:
 
     def encode(self, actions: Tensor) -> Tensor:
         return torch.zeros_like(self._log_probabilities).scatter_(1, actions[:, None], 1).mT
+
+
+class MultiCategorical(Categorical):
+    """Several independent choices, whose logits lie side by side. An action is `[..., choices]`."""
+
+    def __init__(self, logits: Tensor, sizes: Sequence[int]):
+        self._sizes = list(sizes)
+        self._log_probabilities = torch.cat([part.mT.log_softmax(1) for part in logits.split(self._sizes, -1)], 1)
+
+    def sample(self, noise: Tensor) -> Tensor:
+        parts = (noise + self._log_probabilities.mT).split(self._sizes, -1)
+        return torch.stack([part.argmax(-1) for part in parts], -1)
+
+    def log_probability(self, actions: Tensor) -> Tensor:
+        return self._log_probabilities.gather(1, self._places(actions)).sum(1)
+
+    def encode(self, actions: Tensor) -> Tensor:
+        return torch.zeros_like(self._log_probabilities).scatter_(1, self._places(actions), 1).mT
+
+    def _places(self, actions: Tensor) -> Tensor:
+        """`[runs, choices, samples]`: where each chosen logit lies."""
+        starts = accumulate(self._sizes[:-1], initial=0)
+        return torch.stack([chosen + start for chosen, start in zip(actions.unbind(-1), starts, strict=True)], 1)
 
 
 class Gaussian:

@@ -1,7 +1,7 @@
 """Dense and convolutional layers in which each run has its own weights."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Literal
 
 import torch
@@ -11,14 +11,14 @@ from torch.nn import functional
 from ablation.cpu import cpu_model
 from ablation.networks.layout import padded
 
-Activation = Literal["tanh", "relu"] | None
+Fused = Literal["tanh", "relu"] | None  # the activations that a layer can apply itself
 Weights = Mapping[str, Tensor]  # from `Layout.stored`, with a run axis
 
 _ONE = torch.ones(())
 _SLOW_TANH = "Intel" not in cpu_model()  # torch's is MKL's, which is fast only there
 
 
-def _dense(x: Tensor, weight: Tensor, bias: Tensor, activation: Activation) -> Tensor:
+def _dense(x: Tensor, weight: Tensor, bias: Tensor, activation: Fused) -> Tensor:
     if activation == "tanh" and x.is_cpu and _SLOW_TANH:
         # tanh(z) = 1 - 2 / (exp(2z) + 1) to within 2e-7, in a third of the time of torch's own. exp2 is the faster,
         # but rounds differently in the tail of a buffer, which a multiple of 32 values does not have.
@@ -35,7 +35,7 @@ class _Dense(torch.autograd.Function):
 
     @staticmethod
     def forward(
-        context: Any, x: Tensor, weight: Tensor, bias: Tensor, activation: Activation, known: Tensor | None
+        context: Any, x: Tensor, weight: Tensor, bias: Tensor, activation: Fused, known: Tensor | None
     ) -> Tensor:
         y = _dense(x, weight, bias, activation) if known is None else known.detach()
         context.save_for_backward(x, weight, y)
@@ -63,9 +63,13 @@ def pad_matrices(x: Tensor) -> Tensor:
     return functional.pad(x, extra) if any(extra) else x.contiguous()
 
 
-def dense(
-    x: Tensor, weight: Tensor, bias: Tensor, activation: Activation = None, known: Tensor | None = None
-) -> Tensor:
+def without_tail(function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
+    """An elementwise function whose scalar loop, for the end of a buffer, rounds unlike its vector loop."""
+    flat = x.flatten()
+    return function(functional.pad(flat, (0, -len(flat) % 32)))[: len(flat)].view(x.shape)
+
+
+def dense(x: Tensor, weight: Tensor, bias: Tensor, activation: Fused = None, known: Tensor | None = None) -> Tensor:
     """From padded `[runs, samples, in]` and stored `[runs, in, out]` to `[runs, samples, out]`.
 
     `known` is the result, if the same weights have already been applied to the same `x`.
@@ -79,7 +83,7 @@ def dense(
 
 
 def named_dense(
-    weights: Weights, name: str, x: Tensor, activation: Activation = None, known: Tensor | None = None
+    weights: Weights, name: str, x: Tensor, activation: Fused = None, known: Tensor | None = None
 ) -> Tensor:
     return dense(x, weights[f"{name}.weight"], weights[f"{name}.bias"], activation, known)
 

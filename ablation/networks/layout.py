@@ -30,11 +30,12 @@ class Parameter:
     fill: float = 0.0
     fan_in: int = 0  # torch's initialization is uniform within +-1/sqrt of this; 0 starts at `fill`
     optional: bool = False  # drawn after the rest, which thus start the same with and without it
+    plain: bool = False  # a user's: of any shape, and stored as it is
 
     @property
     def stored(self) -> tuple[int, ...]:
         """The shape in memory. Kernels are channels-last, and matrices `[in, out]`, which BLAS multiplies fastest."""
-        match self.shape:
+        match (math.prod(self.shape),) if self.plain else self.shape:
             case (outputs, inputs, height, width):
                 return outputs, height, width, inputs
             case (outputs,):
@@ -44,6 +45,8 @@ class Parameter:
 
     def trim(self, stored: Tensor) -> Tensor:
         """A view of `[..., *stored]` as `[..., *shape]`."""
+        if self.plain:
+            return stored[..., : math.prod(self.shape)].view((*stored.shape[:-1], *self.shape))
         if len(self.shape) == 4:
             return stored.movedim(-1, -3)
         if len(self.shape) == 2:
@@ -54,6 +57,9 @@ class Parameter:
 
     def pad(self, value: Tensor) -> Tensor:
         """The inverse of `trim`."""
+        if self.plain:
+            value = value.reshape(*value.shape[: value.ndim - len(self.shape)], -1)
+            return functional.pad(value, (0, self.stored[0] - value.shape[-1]))
         if len(self.shape) == 4:
             return value.movedim(-3, -1)
         if len(self.shape) == 2:
@@ -97,7 +103,7 @@ class Layout:
 
     def flatten(self, named: Mapping[str, Tensor]) -> Tensor:
         """The inverse of `named`."""
-        pieces = [spec.pad(named[name]).flatten(-len(spec.shape)) for name, spec in self.parameters.items()]
+        pieces = [spec.pad(named[name]).flatten(-len(spec.stored)) for name, spec in self.parameters.items()]
         return torch.cat(pieces, -1)
 
     def span(self, part: str) -> slice:
@@ -105,7 +111,7 @@ class Layout:
         inside = [index for index, name in enumerate(self.parameters) if name.startswith(f"{part}.")]
         return slice(sum(self._sizes[: inside[0]]), sum(self._sizes[: inside[-1] + 1])) if inside else slice(0)
 
-    def initial(self, seed: int, scheme: str = "orthogonal") -> Tensor:
+    def initial(self, seed: int, scheme: str = "orthogonal", given: Mapping[str, Tensor] | None = None) -> Tensor:
         """One run's starting parameters, `[size]`, made on the CPU so that they are the same on any device."""
         generator = torch.Generator().manual_seed(seed)
         values = {}
@@ -115,4 +121,4 @@ class Layout:
                 value.uniform_(-(parameter.fan_in**-0.5), parameter.fan_in**-0.5, generator=generator)
             elif parameter.gain:
                 torch.nn.init.orthogonal_(value, parameter.gain, generator)
-        return self.flatten(values)
+        return self.flatten({**values, **(given or {})})

@@ -21,6 +21,7 @@ class Batch(Normalizer):
     """
 
     site = "advantage"
+    invariant_to = ("reward-scale",)
     ddof: Annotated[int, Field(ge=0, le=1)] = 0
 
     def apply(self, state: State, x: Tensor, context: Context) -> Tensor:
@@ -39,6 +40,7 @@ class Running(Normalizer):
     """Standardize over all advantages so far."""
 
     site = "advantage"
+    invariant_to = ("reward-scale",)
 
     def init(self, spec: Spec) -> State:
         return running_moments()

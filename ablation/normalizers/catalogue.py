@@ -13,7 +13,7 @@ from pydantic import JsonValue
 
 from ablate_format.starts import UNSTATED
 from ablation.errors import InputError, about, unknown
-from ablation.normalizers import advantage, gradient, observation, returns, reward, td
+from ablation.normalizers import advantage, features, gradient, observation, returns, reward, td, value, weights
 from ablation.normalizers.protocol import Normalizer, defines
 from ablation.sources import Sources
 from ablation.study.checks import Table, checked, require_known
@@ -23,11 +23,14 @@ from ablation.study.sites import SITES
 ENTRY_POINTS = "ablation.normalizers"
 BUILT_IN: dict[str, dict[str, type[Normalizer]]] = {
     "observation": observation.BUILT_IN,
+    "features": features.BUILT_IN,
     "reward": reward.BUILT_IN,
     "return": returns.BUILT_IN,
+    "value": value.BUILT_IN,
     "td": td.BUILT_IN,
     "advantage": advantage.BUILT_IN,
     "gradient": gradient.BUILT_IN,
+    "weights": weights.BUILT_IN,
 }
 
 
@@ -51,6 +54,10 @@ def resolve_chain(site: str, chain: Sequence[tuple[str, Table]], sources: Source
             raise InputError(f"{following} runs once a rollout, so it must come before {name}")
         if defines(normalizer, "rescale_head"):
             raise InputError(f"{name} rescales the critic's last layer, so it must come after {following}")
+        if SITES[site].is_head:
+            raise InputError(f"{name} and {following} each define the critic's head and loss; keep one of them")
+        if SITES[site].x == "units" and normalizer.learns:
+            raise InputError(f"{name} learns a {normalizer.learns[0]}, so it must come after {following}")
     return uses
 
 
@@ -81,6 +88,13 @@ def plug_ins(chains: Mapping[str, Sequence[Use]]) -> list[str]:
     return [use.use for site, chain in chains.items() for use in chain if use.use not in BUILT_IN[site]]
 
 
+def may_reshape(site: str, use: Use) -> bool:
+    """Whether the network's shapes or parameters may depend on it."""
+    if SITES[site].x == "observations":
+        return BUILT_IN[site].get(use.use) in (None, observation.Sphere)
+    return SITES[site].in_network
+
+
 def fingerprints(chains: Mapping[str, Sequence[Use]], sources: Sources) -> dict[str, str]:
     """A hash of each plug-in's source, by its name in the study."""
     return {name: sources.fingerprint(_reference(name)) for name in plug_ins(chains)}
@@ -98,12 +112,12 @@ def options_of(normalizer: Normalizer) -> dict[str, JsonValue]:
     """The options as a manifest stores them."""
     options = {}
     for field in _fields(type(normalizer)):
-        value = getattr(normalizer, field.name)
+        given = getattr(normalizer, field.name)
         try:
-            options[field.name] = json.loads(json.dumps(value, allow_nan=False))
+            options[field.name] = json.loads(json.dumps(given, allow_nan=False))
         except (TypeError, ValueError):
             raise InputError(
-                f"{field.name}: {value!r} cannot be stored as JSON; use finite numbers, text, booleans, None or lists"
+                f"{field.name}: {given!r} cannot be stored as JSON; use finite numbers, text, booleans, None or lists"
             ) from None
     return options
 
@@ -142,15 +156,18 @@ def configure(kind: type[Normalizer], options: Table) -> Normalizer:
         types = typing.get_type_hints(kind, include_extras=True)
     except NameError as error:
         raise InputError(f"an option's type cannot be looked up: {error}") from error
-    typed = {name: checked(types[name], value, name, as_json=True) for name, value in options.items()}
+    typed = {name: checked(types[name], given, name, as_json=True) for name, given in options.items()}
     try:
         normalizer = kind(**typed)
     except (TypeError, ValueError) as error:
         raise InputError(str(error)) from error
     except Exception as error:
         raise InputError(f"it refuses its options with {error!r}") from error
-    if kind.site == "return" and not defines(normalizer, "invert"):
-        raise InputError("a return normalizer needs an `invert` method, to decode the critic's output")
+    if SITES[kind.site].decodes and not defines(normalizer, "invert"):
+        raise InputError(f"a {kind.site} normalizer needs an `invert` method, to decode the critic's output")
+    learns = normalizer.learns if SITES[kind.site].x == "units" else ()
+    if not isinstance(learns, tuple | list) or not set(learns) <= {"gain", "bias"}:
+        raise InputError(f'`learns` must be a tuple of "gain", "bias" or both, not {learns!r}')
     if normalizer.per != "rollout" and (kind.site, normalizer.per) != ("advantage", "minibatch"):
         raise InputError('`per` must be "rollout" or, at the advantage site, "minibatch"')
     return normalizer

@@ -1,17 +1,20 @@
 """One site of a cohort: each run's own chain of normalizers, mapped over the run axis."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from ablation import internals
 from ablation.normalizers import effects
 from ablation.normalizers.mapping import map_runs
-from ablation.normalizers.protocol import Context, Normalizer, Spec, State, defines
+from ablation.normalizers.protocol import Context, Normalizer, Spec, State, defines, read_back
+from ablation.study.sites import Site
 
-Known = dict[str, Tensor]  # the tensors of a `Context`, with a run axis
+Known = Mapping[str, Any]  # what a `Context` has; its tensors have a run axis
 
 
 @dataclass(frozen=True)
@@ -20,13 +23,21 @@ class Link:
 
     label: str
     normalizer: Normalizer
+    shapes: tuple[tuple[int, ...], tuple[int, ...]] | None = None  # of an observation, before it and after
+    plug_in: bool = False
 
 
 class Stage:
     """All the runs that have the same link at the same place in their chains, and their states."""
 
-    def __init__(self, link: Link, members: list[int], runs: int, spec: Spec, device: torch.device):
+    not_state = ("normalizer",)
+
+    def __init__(self, link: Link, members: list[int], runs: int, spec: Spec, device: torch.device, site: Site):
         self.label, self.normalizer, self.members = link.label, link.normalizer, members
+        self.site, self.plug_in = site, link.plug_in
+        self._shape = None
+        if link.shapes:
+            spec, self._shape = replace(spec, observation_shape=link.shapes[0]), link.shapes[1]
         self._index = None if len(members) == runs else torch.tensor(members, device=device)
         start = self.normalizer.init(spec)
         self.state = {name: torch.stack([value] * len(members)).to(device) for name, value in start.items()}
@@ -42,20 +53,24 @@ class Stage:
         return part.contiguous() if self._index is None else x.index_copy(0, self._index, part)
 
     def call(self, method: Callable[..., Any], x: Tensor, known: Known, acting: bool = False) -> Any:
-        def for_one_run(x: Tensor, state: State, known: Known) -> Any:
-            return method(state, x, Context(acting=acting, **known))
+        def for_one_run(x: Tensor, state: State, tensors: Known) -> Any:
+            return method(state, x, Context(acting=acting, **{**known, **tensors}))
 
-        known = {name: self.take(known[name]) for name in known}
+        tensors = {name: self.take(value) for name, value in known.items() if isinstance(value, Tensor)}
         # The arguments are copies only in a mixed cohort, so changing them would tie a run to its neighbours.
-        versions = [argument._version for argument in (x, *known.values())]
-        result = map_runs(for_one_run, x, self.state, known)
-        if versions != [argument._version for argument in (x, *known.values())]:
+        changes = list(map(internals.changes, (x, *tensors.values())))
+        result = map_runs(for_one_run, x, self.state, tensors)
+        if changes != list(map(internals.changes, (x, *tensors.values()))):
             raise ValueError(f"{self.label} changed an argument in place; write `x = x * 2`, not `x *= 2`")
         return result
 
     def transform(self, method: Callable[..., Any], x: Tensor, known: Known, acting: bool = False) -> Tensor:
         result: Tensor = self.call(method, x, known, acting)
-        if result.shape != x.shape:
+        if self.site.is_head:  # a value becomes a row of the head's outputs, or the other way round
+            fits = result.shape[:2] == x.shape[:2] and result.ndim + x.ndim == 5
+        else:
+            fits = result.shape == (x.shape if self._shape is None else (*x.shape[:2], *self._shape))
+        if not fits:
             raise ValueError(f"{self.label} turned shape {list(x.shape[1:])} into {list(result.shape[1:])}")
         return result.to(x.dtype).contiguous()
 
@@ -71,7 +86,7 @@ class Stage:
             self.state = {name: value.contiguous() for name, value in state.items()}
 
     @torch.no_grad()
-    def measure(self, before: Tensor, after: Tensor, active: Tensor | None) -> None:
+    def measure(self, before: Tensor, after: Tensor, known: Known, active: Tensor | None) -> None:
         clipped = None
         if defines(self.normalizer, "was_clipped"):
             masks = map_runs(self.normalizer.was_clipped, before, after).reshape(len(before), -1)
@@ -79,9 +94,9 @@ class Stage:
         floored = None
         if self._has_floor:
             floored = map_runs(lambda _, state: self.normalizer.at_floor(state), before, self.state)
-        sums = effects.tally(
-            before, after, clipped, floored, centred=getattr(self.normalizer, "site", "") != "gradient"
-        )
+        if self.site.is_head:  # what the encoding loses
+            after = self.call(partial(read_back, self.normalizer), after, known)
+        sums = effects.tally(before, after, clipped, floored, centred=self.site.x != "parameters")
         self.sums += sums if active is None else torch.where(self.take(active)[:, None], sums, 0)
 
 
@@ -96,14 +111,14 @@ class Chains:
     Where `active` is given, as `[runs]` booleans, the other runs' states and effects are left as they are.
     """
 
-    def __init__(self, chains: Sequence[Sequence[Link]], spec: Spec, device: torch.device):
+    def __init__(self, chains: Sequence[Sequence[Link]], spec: Spec, device: torch.device, site: Site):
         self.stages = []
         for place in range(max(map(len, chains))):
             links = [chain[place] if place < len(chain) else None for chain in chains]
             for first, link in enumerate(links):
                 if link is not None and links.index(link) == first:
                     members = [run for run, other in enumerate(links) if other == link]
-                    self.stages.append(Stage(link, members, len(chains), spec, device))
+                    self.stages.append(Stage(link, members, len(chains), spec, device, site))
         self.rescales = any(defines(stage.normalizer, "rescale_head") for stage in self.stages)
 
     def __bool__(self) -> bool:
@@ -117,11 +132,11 @@ class Chains:
             x = self._apply(stage, x, stage.take(x), known, acting, measured and not acting, active)
         return x
 
-    def update(self, x: Tensor, known: Known) -> None:
+    def update(self, x: Tensor, known: Known, active: Tensor | None = None) -> None:
         """Show each normalizer `x`, as those before it in the chain leave it."""
         for stage in self.stages:
             part = stage.take(x)
-            stage.update(part, known)
+            stage.update(part, known, active)
             if stage is not self.stages[-1]:
                 x = self._apply(stage, x, part, known, acting=False, measured=False)
 
@@ -144,6 +159,15 @@ class Chains:
             x = stage.put(x, stage.transform(stage.normalizer.invert, stage.take(x), known))
         return x
 
+    def loss(self, outputs: Tensor, encoded: Tensor) -> Tensor:
+        """At the value site, which all the runs share: `[runs, samples]`."""
+        [stage] = self.stages
+
+        def loss(state: State, x: Tensor, context: Context) -> Tensor:
+            return stage.normalizer.loss(state, x, context.encoded)
+
+        return stage.transform(loss, stage.take(outputs), {"encoded": encoded})
+
     def scale_advantages(self, advantages: Tensor) -> Tensor:
         """Divide by each normalizer's `advantage_scale`, if it has one."""
         for stage in self.stages:
@@ -155,16 +179,6 @@ class Chains:
 
                 advantages = stage.put(advantages, stage.transform(divide, stage.take(advantages), {}))
         return advantages
-
-    def effects(self) -> Iterator[tuple[int, str, float]]:
-        """What each normalizer did since the last call, as (run, column, value)."""
-        for stage in self.stages:
-            for name, values in effects.summarize(
-                stage.sums.cpu(), clips=defines(stage.normalizer, "was_clipped")
-            ).items():
-                for run, value in zip(stage.members, values.tolist(), strict=True):
-                    yield run, f"{stage.label}.{name}", value
-            stage.sums.zero_()
 
     def state_of(self, run: int) -> dict[str, Tensor]:
         return {
@@ -181,22 +195,11 @@ class Chains:
             names = [name for name in members[0] if name.startswith(prefix)]
             stage.state = {name.removeprefix(prefix): torch.stack([run[name] for run in members]) for name in names}
 
-    def save(self, run: int) -> dict[str, Tensor]:
-        """One run's states, and the effects that have yet to be read."""
-        own = (stage for stage in self.stages if run in stage.members)
-        return self.state_of(run) | {stage.label: stage.sums[stage.members.index(run)] for stage in own}
-
-    def restore(self, saved: Sequence[Mapping[str, Tensor]]) -> None:
-        """The inverse of `save`, for every run."""
-        self.load(saved)
-        for stage in self.stages:
-            stage.sums = torch.stack([saved[run][stage.label] for run in stage.members])
-
     @staticmethod
     def _apply(
         stage: Stage, x: Tensor, part: Tensor, known: Known, acting: bool, measured: bool, active: Tensor | None = None
     ) -> Tensor:
         result = stage.transform(stage.normalizer.apply, part, known, acting)
         if measured:
-            stage.measure(part, result, active)
+            stage.measure(part, result, known, active)
         return stage.put(x, result)

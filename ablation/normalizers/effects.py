@@ -13,10 +13,15 @@ def tally(
 
     Without `centred` the mean is taken to be 0, which saves most of the work on a gradient.
     """
-    before, after = before.flatten(1), after.flatten(1)
-    squares = [_squares(x) for x in (before, after, after - before)]
-    spreads = [_spread(before), _spread(after)] if centred else squares[:2]
-    count = torch.full_like(squares[0], before.shape[1])
+    alike, before, after = before.shape == after.shape, before.flatten(1), after.flatten(1)
+    squares = [_squares(x) for x in (before, after)]
+    spreads = [_spread(before), _spread(after)] if centred else squares[:]
+    if alike:
+        squares.append(_squares(after - before))
+    else:  # sizes are compared per value, and the two count as having nothing in common
+        squares[0], spreads[0] = (x * (after.shape[1] / before.shape[1]) for x in (squares[0], spreads[0]))
+        squares.append(squares[0] + squares[1])
+    count = torch.full_like(squares[0], after.shape[1])
     shares = [0 if clipped is None else clipped, *([] if floored is None else [floored])]
     return torch.stack([*squares, *spreads, count, *(count * share for share in shares)], 1)
 

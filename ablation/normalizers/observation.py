@@ -1,7 +1,10 @@
 """Normalizers of the network's input. `x` is `[samples, *observation_shape]`."""
 
 from dataclasses import dataclass
+from typing import Annotated
 
+import torch
+from pydantic import Field
 from torch import Tensor
 
 from ablation.normalizers.moments import (
@@ -26,6 +29,7 @@ class Running(Normalizer):
     """
 
     site = "observation"
+    invariant_to = ("observation-scale", "observation-shift")
     limit: Limit = 10.0
 
     def init(self, spec: Spec) -> State:
@@ -75,4 +79,19 @@ class Symlog(Normalizer):
         return symlog(x)
 
 
-BUILT_IN: dict[str, type[Normalizer]] = {"running": Running, "batch": Batch, "symlog": Symlog}
+@dataclass(frozen=True)
+class Sphere(Normalizer):
+    """Append a constant, and divide by the norm, which puts the input on a sphere without losing its size.
+
+    SimbaV2 (Lee et al. 2025). An image gets one more channel, and each pixel is divided by its own norm.
+    """
+
+    site = "observation"
+    shift: Annotated[float, Field(ge=1e-6, le=1e6)] = 3.0
+
+    def apply(self, state: State, x: Tensor, context: Context) -> Tensor:
+        x = torch.cat([x, torch.full_like(x[..., :1], self.shift)], -1).double()
+        return (x / x.square().sum(-1, keepdim=True).sqrt()).float()
+
+
+BUILT_IN: dict[str, type[Normalizer]] = {"running": Running, "batch": Batch, "symlog": Symlog, "sphere": Sphere}

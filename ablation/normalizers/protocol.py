@@ -17,6 +17,8 @@ class Spec:
     observation_shape: tuple[int, ...]
     num_envs: int
     parameter_shapes: Mapping[str, tuple[int, ...]]
+    units: int = 0
+    """At the features site, the layer's width. Each layer has a state of its own."""
 
 
 class Context:
@@ -36,6 +38,12 @@ class Context:
     """`[time, envs]`: advantages plus values, in reward units. At the same sites, but not in `invert`."""
     parameters: Mapping[str, Tensor]
     """The network's parameters by name. At the gradient site."""
+    initial: Mapping[str, Tensor]
+    """The parameters that the run started with. At the weights site."""
+    lr: Mapping[str, Tensor]
+    """Each parameter's learning rate in the step just taken, a scalar. At the weights site."""
+    layer: str
+    """The layer's name, such as "actor.dense0". At the features site."""
 
     def __init__(self, **known: Any):
         vars(self).update(known)
@@ -60,8 +68,10 @@ class Normalizer(ABC):
     per: ClassVar[str] = "rollout"
     """At the advantage site, "minibatch" runs it on each minibatch instead."""
     by_part: ClassVar[bool] = False
-    """At the gradient site, True gives it one flat vector, padded with zeros, for each of "shared", "actor" and
-    "critic" instead of a tensor for each parameter. That is much faster."""
+    """At the gradient and weights sites, True gives it one flat vector, padded with zeros, for each of "shared",
+    "actor" and "critic" instead of a tensor for each parameter. That is much faster."""
+    learns: ClassVar[tuple[str, ...]] = ()
+    """At the features site: "gain", "bias" or both, which the harness learns for each unit and applies afterwards."""
     invariant_to: ClassVar[tuple[str, ...]] = ()
     """What it promises to hide from the learner: "reward-scale", "observation-scale" or "observation-shift".
     `ablate check` tries each from the first update on."""
@@ -76,11 +86,15 @@ class Normalizer(ABC):
 
     @abstractmethod
     def apply(self, state: State, x: Any, context: Context) -> Any:
-        """`x`, normalized, in the same shape."""
+        """`x`, normalized, in the same shape. An observation's may change, and a value becomes the head's target."""
 
     def invert(self, state: State, x: Tensor, context: Context) -> Tensor:
-        """Required at the return site: the critic's output `x` in reward units, undoing `apply`."""
+        """Required at the return and value sites: what the critic's output `x` stands for."""
         raise NotImplementedError
+
+    def loss(self, state: State, x: Tensor, encoded: Tensor) -> Tensor:
+        """At the value site: `[samples]` losses of the head's outputs `x`, for targets as `apply` encoded them."""
+        return -(encoded * x.log_softmax(-1)).sum(-1)
 
     def rescale_head(self, old: State, new: State, weight: Tensor, bias: Tensor) -> tuple[Tensor, Tensor]:
         """At the return site: the critic's last layer, `[1, features]` and `[1]`, after a change of state."""
@@ -103,6 +117,11 @@ def defines(normalizer: Normalizer, method: str) -> bool:
     """Whether the normalizer has its own version of an optional method."""
     own = getattr(normalizer, method, None)  # a plug-in may have an option of the same name
     return callable(own) and getattr(own, "__func__", own) is not getattr(Normalizer, method)
+
+
+def read_back(normalizer: Normalizer, state: State, encoded: Tensor, context: Context) -> Tensor:
+    """At the value site: the values of a critic that has learned these encoded targets perfectly."""
+    return normalizer.invert(state, encoded if defines(normalizer, "loss") else encoded.log(), context)
 
 
 def takes_parts(kind: type[Normalizer]) -> bool:

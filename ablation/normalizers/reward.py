@@ -29,6 +29,7 @@ class ReturnScale(Normalizer):
     """
 
     site = "reward"
+    invariant_to = ("reward-scale",)
     limit: Limit = 10.0
 
     def init(self, spec: Spec) -> State:
@@ -53,6 +54,7 @@ class Batch(Normalizer):
     """Standardize over the rollout. This erases a constant reward, such as CartPole's."""
 
     site = "reward"
+    invariant_to = ("reward-scale",)
 
     def apply(self, state: State, x: Tensor, context: Context) -> Tensor:
         return standardize(x)
@@ -63,6 +65,7 @@ class Running(Normalizer):
     """Standardize over all rewards so far, or over the latest `window` of them."""
 
     site = "reward"
+    invariant_to = ("reward-scale",)
     window: Annotated[Window | None, OFF] = None
 
     def init(self, spec: Spec) -> State:
@@ -85,6 +88,7 @@ class Sign(Normalizer):
     """Keep only the sign: -1, 0 or 1."""
 
     site = "reward"
+    invariant_to = ("reward-scale",)
 
     def apply(self, state: State, x: Tensor, context: Context) -> Tensor:
         # Unlike torch.sign, this passes a NaN on, so that the run is recorded as diverged.

@@ -2,6 +2,7 @@
 
 from ablation.errors import InputError
 from ablation.study.checks import Table
+from ablation.study.networks import is_users
 from ablation.study.settings import Train
 
 _MOST_OPTIMIZER_STEPS = 100_000
@@ -24,7 +25,7 @@ _LAMBDAS = {"one-step": 0.0, "monte-carlo": 1.0}
 def resolve_train(algo: str, given: Table, *, pixels: bool, discrete: bool = False) -> Train:
     """The `given` settings over the defaults of `algo` for pixel or vector observations."""
     values = _DEFAULTS[algo, pixels] | given
-    values.setdefault("hidden", _HIDDEN[values.get("network", "mlp")])
+    values.setdefault("hidden", _HIDDEN.get(values.get("network", "mlp"), []))
     train = Train(**values)
     train = train.model_copy(update=_implied(algo, train, discrete=discrete))
     if train.recurrent and "minibatches" not in given:
@@ -49,6 +50,8 @@ def _implied(algo: str, train: Train, *, discrete: bool) -> Table:
         implied |= {"num_envs": 1, "rollout": None}
     if train.target in _LAMBDAS:
         implied["gae_lambda"] = _LAMBDAS[train.target]
+    if is_users(train.network):
+        implied |= defaults("critic_hidden", "activation") | {"hidden": []}
     if train.optimizer == "sgd":
         implied |= defaults("optimizer_eps")
     if not train.recurrent:

@@ -20,7 +20,7 @@ class Batch(NamedTuple):
     actions: Tensor
     log_probabilities: Tensor
     advantages: Tensor
-    targets: Tensor
+    targets: Tensor  # as the value site encodes them
     values: Tensor | None  # the critic's output before the update, for `value_clip`
     rewards: Tensor | None  # for the auxiliary head
     memories: Tensor | None
@@ -57,8 +57,9 @@ def prepare(agent: Agent, rollout: Rollout) -> tuple[Batch, Known, Tensor]:
     advantages = sites.advantage.update_and_apply(advantages, known)
     acted = [x.flatten(1, 2) for x in (rollout.observations, rollout.actions, rollout.log_probabilities)]
     optional = outputs if train.value_clip else None, rewards if train.aux_coef else None, rollout.memories
-    rest = [None if x is None else x.flatten(1, 2) for x in (targets, *optional)]
-    return Batch._make([*acted, advantages, *rest]), known, explained_variance
+    rest = [None if x is None else x.flatten(1, 2) for x in optional]
+    encoded = sites.value.update_and_apply(targets.flatten(1), agent.known)
+    return Batch._make([*acted, advantages, encoded, *rest]), known, explained_variance
 
 
 def minibatches(batch: Batch, order: Tensor | None, train: Train) -> Iterator[Batch]:
@@ -66,7 +67,7 @@ def minibatches(batch: Batch, order: Tensor | None, train: Train) -> Iterator[Ba
     if order is None:
         yield batch
         return
-    runs, samples = batch.targets.shape
+    runs, samples = batch.advantages.shape
     starts = torch.arange(runs, device=order.device)[:, None] * samples
     for rows in (order + starts).tensor_split(min(train.minibatches, order.shape[1]), 1):
         if train.recurrent:

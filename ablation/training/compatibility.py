@@ -4,28 +4,52 @@ import numpy as np
 
 from ablation.envs.interface import Spaces
 from ablation.errors import InputError
-from ablation.networks.torso import fits, smallest_image
+from ablation.normalizers.catalogue import build
+from ablation.normalizers.protocol import defines
 from ablation.sources import Sources
+from ablation.study.networks import is_users
 from ablation.study.settings import Settings, Train
+from ablation.study.sites import SITES
+from ablation.training.architecture import network_of
 
 
 def trainable(settings: Settings, algo: str, spaces: Spaces, sources: Sources) -> Settings:
     """The settings, if a run can be trained with them."""
-    _require_trainable(settings.train, spaces, settings.steps)
-    if algo == "reinforce" and (sites := [site for site in ("return", "td") if site in settings.normalizers]):
+    train, chains = settings.train, settings.normalizers
+    if algo == "reinforce" and (sites := [site for site in chains if SITES[site].for_critic]):
         raise InputError(
             f"the {sites[0]} site normalizes for the critic, and reinforce has none; "
             "its returns are its advantages, so use the advantage site"
         )
+    if "value" in chains:
+        _require_no_scalar_head(settings, sources)
+    if is_users(train.network) and ("features" in chains or train.layer_norm):
+        raise InputError(
+            f"{'train.layer_norm' if train.layer_norm else 'the features site'} does not reach inside "
+            f"{train.network}, so it would do nothing; put the normalization in the module"
+        )
+    if "features" in chains and train.layer_norm:
+        raise InputError('train.layer_norm is features = "layer-norm", so each layer would have two; keep one')
+    network = network_of(settings, algo, spaces, sources)
+    if "features" in chains and not network.units:
+        raise InputError("the features site normalizes hidden layers, and train.hidden has none")
+    _require_trainable(train, spaces, settings.steps)
     return settings
 
 
+def _require_no_scalar_head(settings: Settings, sources: Sources) -> None:
+    """Refuse what takes the critic for one number with a squared error."""
+    head = f"value {settings.normalizers['value'][0].use} gives the critic a head and a loss of its own"
+    for use in settings.normalizers.get("return", []):
+        if defines(build("return", use, sources), "rescale_head"):
+            raise InputError(f"{use.use} rescales a head with one linear output, and {head}; keep one of them")
+    if "td" in settings.normalizers:
+        raise InputError(f"the td site scales the error in a squared loss, and {head}; keep one of them")
+    if settings.train.value_clip:
+        raise InputError(f"train.value_clip is part of a squared loss, and {head}; set it to false in this arm")
+
+
 def _require_trainable(train: Train, spaces: Spaces, steps: int) -> None:
-    if not fits(train.network, spaces.observation_shape):
-        raise InputError(
-            f"train.network: {train.network} needs images of at least {smallest_image(train.network)} "
-            f'pixels a side, and the observations have shape {list(spaces.observation_shape)}; use "mlp"'
-        )
     if train.action_bounds != "clip" and not np.isfinite(spaces.bounds or ()).all():
         raise InputError(f'train.action_bounds: {train.action_bounds} needs bounds on every action; use "clip"')
     if steps < train.batch:

@@ -3,15 +3,15 @@
 import math
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from ablation.envs.interface import Envs, Saved
+from ablation.envs.interface import Saved
 from ablation.envs.lookup import EnvSource
+from ablation.state.tree import StateTree
 from ablation.streams import Stream, generator
 from ablation.study.settings import Evaluation
 from ablation.training.agent import Agent
@@ -21,7 +21,7 @@ from ablation.training.evaluation import evaluate
 from ablation.training.noise import Noise
 from ablation.training.random_policy import calibration_observations
 from ablation.training.routines import routine
-from ablation.training.saving import Resume, part_of, save_parts
+from ablation.training.saving import Resume
 
 
 class Iteration(NamedTuple):
@@ -36,9 +36,18 @@ class Iteration(NamedTuple):
 
 
 def train(
-    agent: Agent, source: EnvSource, seeds: Sequence[int], steps: int, threads: int = 1, resume: Resume | None = None
+    agent: Agent,
+    source: EnvSource,
+    seeds: Sequence[int],
+    steps: int,
+    threads: int = 1,
+    resume: Resume | None = None,
+    info: Sequence[str] = (),
 ) -> Generator[Iteration, None, None]:
-    """Train `agent` in place for `steps` agent steps a run. Emulators may step on `threads` threads."""
+    """Train `agent` in place for `steps` agent steps a run. Emulators may step on `threads` threads.
+
+    Each episode comes with the values of the `info` keys.
+    """
     device, num_envs, settings = agent.parameters.device, agent.train.num_envs, agent.train
     keep_freed_memory()
     if agent.sites.observation and not resume:
@@ -46,30 +55,33 @@ def train(
     noise, episodes = Noise(seeds, agent), Episodes(len(seeds), num_envs)
     generators = [generator(seed, Stream.ENVIRONMENTS) for seed in seeds]
 
-    with closing(source.build(generators, num_envs, device, threads)) as envs:
-        observations = _restore(resume, agent, envs, noise, episodes) if resume else envs.reset()
-        save = partial(save_parts, {"agent": agent, "envs": envs, "noise": noise, "episodes": episodes})
+    with closing(source.build(generators, num_envs, device, threads, info=info)) as envs:
+        state = agent.state.under("agent/")
+        state.attach("envs", envs)
+        state.attach("noise", noise)
+        state.attach("episodes", episodes)
+        observations = _restore(resume, state, agent, episodes) if resume else envs.reset()
         advance = routine(agent, envs, noise, steps - episodes.steps)
         while episodes.steps < steps:
             before, left = episodes.steps, math.ceil((steps - episodes.steps) / num_envs)
             draws = noise.for_actions(min(settings.rollout, left)) if settings.rollout else noise.step_by_step(left)
             remaining = torch.full((), 1 - before / steps, device=device)
-            observations, rewards, finished, statistics, finite = advance(observations, draws, remaining)
+            observations, points, finished, told, statistics, finite = advance(observations, draws, remaining)
 
-            ended = episodes.add(rewards, finished)
+            ended = episodes.add(points, finished, told)
             evaluated = []
             if _evaluation_is_due(agent.evaluation, before, episodes.steps, steps):
                 evaluated = evaluate(agent, source, seeds, agent.evaluation, episodes.steps, threads)
             on_host = None if statistics is None else statistics.cpu().numpy()
-            yield Iteration(episodes.steps, ended, on_host, finite.cpu().numpy(), evaluated, save)
+            yield Iteration(episodes.steps, ended, on_host, finite.cpu().numpy(), evaluated, state.save)
 
 
-def _restore(resume: Resume, agent: Agent, envs: Envs, noise: Noise, episodes: Episodes) -> Tensor:
+def _restore(resume: Resume, state: StateTree, agent: Agent, episodes: Episodes) -> Tensor:
     """Returns the observations to go on from. Schedules and evaluations follow from the steps alone."""
-    agent.restore(part_of(resume.saved, "agent"))
-    noise.restore(part_of(resume.saved, "noise"))
-    observations, astray = envs.restore(part_of(resume.saved, "envs"))
-    episodes.restore(part_of(resume.saved, "episodes"), astray)
+    observations: Tensor
+    observations, astray = state.restore(resume.saved, agent.parameters.device)["envs"]
+    resume.saved.clear()  # or a copy of every network would be held to the end
+    episodes.drop(astray)
     if agent.memory is not None:
         agent.memory.masked_fill_(torch.from_numpy(astray).to(agent.memory.device)[..., None], 0)
     resume.report(astray)

@@ -1,31 +1,36 @@
 """The process-wide settings under which a run is reproducible."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from functools import reduce
 
 import torch
+
+# Parents first: one that only inherits its precision then needs no change, and goes on inheriting afterwards.
+_BACKENDS = ("", "cudnn", "cudnn.conv", "cudnn.rnn", "cuda.matmul", "mkldnn.matmul", "mkldnn.conv", "mkldnn.rnn")
 
 
 @contextmanager
 def reproducible() -> Iterator[None]:
     """Set them for a block, and then give the caller's back."""
-    threads, dtype = torch.get_num_threads(), torch.get_default_dtype()
-    precision = torch.get_float32_matmul_precision()
-    was_flushing = bool(torch.tensor(1e-30) * 1e-10 == 0)
-    # Threads split a sum differently for each cohort size. Cores are used by training more cohorts at once.
-    torch.set_num_threads(1)
-    # Optimizer averages of dead units decay into denormals, which some CPUs handle very slowly.
-    torch.set_flush_denormal(True)
-    torch.set_default_dtype(torch.float32)
-    torch.set_float32_matmul_precision("highest")
-    try:
-        with (
-            torch.enable_grad(),
-            torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False),
-        ):
-            yield
-    finally:
-        torch.set_num_threads(threads)
-        torch.set_default_dtype(dtype)
-        torch.set_float32_matmul_precision(precision)
-        torch.set_flush_denormal(was_flushing)
+    with ExitStack() as stack:
+
+        def assign(owner: object, name: str, value: object) -> None:
+            if (before := getattr(owner, name)) != value:
+                setattr(owner, name, value)
+                stack.callback(setattr, owner, name, before)
+
+        # Threads split a sum differently for each cohort size. Cores are used by training more cohorts at once.
+        stack.callback(torch.set_num_threads, torch.get_num_threads())
+        torch.set_num_threads(1)
+        stack.callback(torch.set_default_dtype, torch.get_default_dtype())
+        torch.set_default_dtype(torch.float32)
+        # Optimizer averages of dead units decay into denormals, which some CPUs handle very slowly.
+        stack.callback(torch.set_flush_denormal, bool(torch.tensor(1e-30) * 1e-10 == 0))
+        torch.set_flush_denormal(True)
+        for backend in _BACKENDS:
+            assign(reduce(getattr, filter(None, backend.split(".")), torch.backends), "fp32_precision", "ieee")
+        for name, value in {"enabled": True, "deterministic": True, "benchmark": False}.items():
+            assign(torch.backends.cudnn, name, value)
+        stack.enter_context(torch.enable_grad())
+        yield

@@ -7,6 +7,8 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
+from ablation import internals
+
 # Far below any eps. It keeps dead units' averages off zero, whose square root takes MKL four times as long.
 _TINY = 1e-37
 
@@ -17,6 +19,8 @@ def _average_squares(average: Tensor, gradient: Tensor, decay: float) -> Tensor:
 
 
 class Optimizer(ABC):
+    not_state = ("_scratch",)
+
     def __init__(self, parameters: Tensor, eps: float, blocks: Sequence[tuple[slice, slice]] = ()):
         """`blocks` may split the buffer into contiguous parts, each with one learning rate and count of steps.
 
@@ -56,7 +60,7 @@ class Optimizer(ABC):
         for runs, columns in self._blocks:
             tensors = ([x[runs, columns]] for x in (self._parameters, gradient, mean, self.state["square"]))
             count, rate = steps[runs.start, 0], lr[runs.start, columns.start]
-            torch.ops.aten._fused_adam_(*tensors, [], [count], lr=rate, amsgrad=False, maximize=False, **options)
+            internals.fused_adam()(*tensors, [], [count], lr=rate, amsgrad=False, maximize=False, **options)
 
 
 class Adam(Optimizer):

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from ablation.envs.interface import Saved
+from ablation.state.tree import part_of
 from ablation.store.writer import RunWriter
 from ablation.training.agent import Agent
 from ablation.training.diagnostics import Diagnostics, Row
 from ablation.training.loop import Iteration
-from ablation.training.saving import Resume, on_host, part_of, save_parts
+from ablation.training.saving import Resume, on_host, save_parts
 
 
 class Recorder:
@@ -41,7 +42,7 @@ class Recorder:
                     writer.milestone(saved[run])  # no whole rollout may follow
             saved.clear()  # or a copy of every network would be held to the end
 
-        return Resume(saved, report)
+        return Resume([_without_ours(own) for own in saved], report)
 
     def checkpoint(self, iteration: Iteration) -> None:
         """Save every unfinished run, as the iteration just recorded left it."""
@@ -51,7 +52,7 @@ class Recorder:
     def record(self, iteration: Iteration) -> None:
         for episode in iteration.episodes:
             if episode.run in self.live:
-                self.live[episode.run].add_episode(episode.step, episode.score, episode.length)
+                self.live[episode.run].add_episode(episode.step, episode.score, episode.length, *episode.info)
         for writer in self.live.values():
             writer.steps = iteration.steps
         for run in self.live.keys() & np.flatnonzero(~iteration.finite).tolist():
@@ -98,3 +99,7 @@ class Recorder:
 
     def _state(self, iteration: Iteration, run: int) -> Saved:
         return {**iteration.save(run), **save_parts({"recorder": self._diagnostics}, run)}
+
+
+def _without_ours(saved: Saved) -> Saved:
+    return {name: value for name, value in saved.items() if not name.startswith("recorder/")}

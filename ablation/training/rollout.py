@@ -26,6 +26,8 @@ class Rollout(NamedTuple):
     next_values: Tensor  # of the state that the step reached, unless that is terminal
     maps: Maps  # empty unless the agent reuses them
     memories: Tensor | None = None  # what a recurrent policy had before each step
+    points: Tensor | None = None  # as `Step` has these two
+    info: Tensor | None = None
 
 
 class Choice(NamedTuple):
@@ -43,10 +45,12 @@ def policy_step(agent: Agent, observations: Tensor, noise: Tensor, memory: Tenso
     """Act on `[runs, envs, ...]` raw observations."""
     network, inputs = agent.network, agent.inputs(observations, acting=True)
     maps: Maps = {}
+    features = agent.features(acting=True)
     if network.critic_waits:
-        policy, appraisal = network.policy(agent.weights, inputs, maps), inputs
+        policy, appraisal = network.policy(agent.weights, inputs, maps, features), inputs
     else:
-        policy, appraisal, _, states = network(agent.weights, inputs, maps, memory)
+        policy, outputs, _, states = network(agent.weights, inputs, maps, memory, 1, features)
+        appraisal = agent.values(outputs)
     actions = policy.sample(noise)
     if network.recurrence:
         memory = network.recurrence.remember(states, policy.encode(actions))
@@ -69,7 +73,7 @@ def collect(
     """
     network, act = agent.network, act or partial(policy_step, agent)
     cuts = _Cuts(agent, envs.time_limit or 1)
-    rows, maps_by_step, memories = [], [], []
+    rows, maps_by_step, optional = [], [], []
     awaited = agent.train.episodes_per_update
     for step_noise in noise:
         choice = act(observations, step_noise, agent.memory)
@@ -78,8 +82,7 @@ def collect(
         outcome = step.rewards, step.terminated, step.truncated, step.finished
         rows.append((observations, choice.actions, choice.log_probabilities, choice.appraisal, *outcome))
         maps_by_step.append(choice.maps)
-        if agent.memory is not None:
-            memories.append(agent.memory)
+        optional.append((agent.memory, step.points, step.info))
         observations, agent.memory = step.observations, forget(choice.memory, step)
         # There is one run and one environment then, and the host has to know when to stop.
         if awaited and not (awaited := awaited - int(step.finished)):
@@ -87,7 +90,8 @@ def collect(
 
     columns = [torch.stack(column, 1) for column in zip(*rows, strict=True)]
     maps = {name: torch.stack([each[name] for each in maps_by_step], 1) for name in maps_by_step[0]}
-    rollout = Rollout._make([*columns, cuts.values(), maps, torch.stack(memories, 1) if memories else None])
+    rest = [None if column[0] is None else torch.stack(column, 1) for column in zip(*optional, strict=True)]
+    rollout = Rollout._make([*columns, cuts.values(), maps, *rest])
     if network.critic_waits:
         rollout = _with_values(agent, rollout)
     following = torch.cat([rollout.values[:, 1:], _value(agent, observations, agent.memory)[:, None]], 1)
@@ -129,17 +133,21 @@ class _Cuts:
 
 
 def _where_cut(step: Step, new: Tensor | None, old: Tensor | None) -> Tensor | None:
-    return new if new is None or old is None else torch.where(step.truncated[..., None], new, old)
+    if new is None or old is None:
+        return new
+    return torch.where(step.truncated.view(*step.truncated.shape, *[1] * (new.ndim - 2)), new, old)
 
 
 def _value(agent: Agent, observations: Tensor, memory: Tensor | None) -> Tensor:
-    return agent.network.values(agent.weights, agent.inputs(observations, acting=True), memory)
+    inputs, features = agent.inputs(observations, acting=True), agent.features(acting=True)
+    return agent.values(agent.network.values(agent.weights, inputs, memory, None, features))
 
 
 def _with_values(agent: Agent, rollout: Rollout) -> Rollout:
     """Turn the critic's inputs into values. One pass over a whole rollout costs far less than one a step."""
     steps = rollout.truncated.shape
     maps: Maps = {}
-    values = agent.network.values(agent.weights, rollout.values.flatten(1, 2), maps=maps).reshape(steps)
+    outputs = agent.network.values(agent.weights, rollout.values.flatten(1, 2), None, maps, agent.features(acting=True))
+    values = agent.values(outputs).reshape(steps)
     reused = {name: torch.unflatten(x, 1, steps[1:]) for name, x in maps.items() if agent.reuses_maps}
     return rollout._replace(values=values, maps=rollout.maps | reused)

@@ -7,9 +7,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from ablation.capture import recorders
-from ablation.capture.recorders import Recorder
-from ablation.capture.replayed import WARM_UP, Replayed, Slot
+from ablation.capture.backends import Capture, capture_for
+from ablation.capture.replayed import WARM_UP, Replayed
 from ablation.envs.interface import Envs
 from ablation.envs.tensor import TensorEnvs
 from ablation.study.settings import Train
@@ -23,8 +22,9 @@ _WORTH_RECORDING = 12  # rollouts: a rough guess at how many repay a CPU for rec
 
 class Outcome(NamedTuple):
     observations: Tensor  # to go on from
-    rewards: Tensor  # `[runs, time, envs]`, as is the next
+    points: Tensor  # towards the episodes' scores: `[runs, time, envs]`, as is the next
     finished: Tensor
+    info: Tensor | None  # `[runs, time, envs, keys]`
     statistics: Tensor | None  # `[runs, statistics]`; None for a last, partial rollout
     finite: Tensor  # `[runs]`: false for a run that has diverged
 
@@ -35,20 +35,20 @@ Routine = Callable[[Tensor, Iterable[Tensor], Tensor], Outcome]
 
 def routine(agent: Agent, envs: Envs, noise: Noise, steps: int) -> Routine:
     """For `steps` more agent steps. Call this after any restoring, since a recording keeps to the tensors it finds."""
-    play, learn = partial(collect, agent, envs), partial(update, agent)
-    if record := _recorder(agent, steps):
-        if agent.train.rollout and isinstance(envs, TensorEnvs):
-            return _all_in_one(agent, envs, noise, record)
-        watched = [(stage, "state") for stage in agent.sites.observation.stages]
-        play = partial(play, act=Replayed("The policy step", partial(policy_step, agent), record, watched))
-        if agent.train.rollout:  # with whole episodes every update has another shape
-            learn = partial(Replayed("The update", learn, record, *_learned(agent)))
+    play, capture = partial(collect, agent, envs), _capture(agent, steps)
+    if capture and agent.train.rollout and isinstance(envs, TensorEnvs) and envs.recordable:
+        return _all_in_one(agent, envs, noise, capture)
+    if capture:
+        acting = agent.state.only(lambda leaf: leaf.acts)
+        play = partial(play, act=Replayed("The policy step", partial(policy_step, agent), capture, acting))
+    # With whole episodes every update has another shape.
+    learn = Replayed("The update", partial(update, agent), capture if agent.train.rollout else None, agent.state)
     return partial(_advance, agent, play, learn, noise.for_minibatches)
 
 
 def slow_rollouts(agent: Agent, steps: int) -> int:
     """How many come before the routine has its full speed."""
-    return WARM_UP + 1 if _recorder(agent, steps) else 1
+    return WARM_UP + bool(_capture(agent, steps))
 
 
 def _advance(
@@ -67,7 +67,8 @@ def _advance(
     # A NaN or an infinity anywhere survives a sum.
     check = agent.parameters.sum(1) + rollout.rewards.sum((1, 2)) + rollout.values.sum((1, 2))
     finite = torch.isfinite(check if statistics is None else check + statistics[:, 0])
-    return Outcome(observations, rollout.rewards, rollout.finished, statistics, finite)
+    points = rollout.rewards if rollout.points is None else rollout.points
+    return Outcome(observations, points, rollout.finished, rollout.info, statistics, finite)
 
 
 def _is_whole(rollout: Rollout, settings: Train) -> bool:
@@ -76,25 +77,26 @@ def _is_whole(rollout: Rollout, settings: Train) -> bool:
     return int(rollout.finished.sum()) == settings.episodes_per_update
 
 
-def _recorder(agent: Agent, steps: int) -> Recorder | None:
+def _capture(agent: Agent, steps: int) -> Capture | None:
     train, device = agent.train, agent.parameters.device
     # A plug-in's Python may do more than its kernels show, and convolutions leave a CPU no overhead to save.
     if device.type == "cpu" and (
         agent.has_plug_ins or train.network != "mlp" or steps < _WORTH_RECORDING * train.batch
     ):
         return None
-    return recorders.recorder_for(device)
+    return capture_for(device)
 
 
-def _all_in_one(agent: Agent, envs: TensorEnvs, noise: Noise, record: Recorder) -> Routine:
+def _all_in_one(agent: Agent, envs: TensorEnvs, noise: Noise, capture: Capture) -> Routine:
     def advance(observations: Tensor, draws: Tensor, remaining: Tensor, starts: Tensor, orders: Tensor) -> Outcome:
         play, learn = partial(collect, agent, envs), partial(update, agent)
         with envs.restarting_from(starts):
             return _advance(agent, play, learn, lambda _: orders, observations, draws, remaining)
 
-    slots, buffers = _learned(agent)
-    slots += [(agent, "memory"), (envs, "state"), (envs, "age")]
-    replayed = Replayed("Training", advance, record, slots, buffers)
+    state = agent.state.under("agent/", envs)
+    for name in [name for name, value in vars(envs).items() if isinstance(value, Tensor)]:
+        state.keep(None, envs, name)
+    replayed = Replayed("Training", advance, capture, state)
 
     def draw_and_advance(observations: Tensor, draws: Iterable[Tensor], remaining: Tensor) -> Outcome:
         assert isinstance(draws, Tensor)
@@ -102,10 +104,3 @@ def _all_in_one(agent: Agent, envs: TensorEnvs, noise: Noise, record: Recorder) 
         return replayed(observations, draws, remaining, envs.draw_starts(len(draws)), orders)
 
     return draw_and_advance
-
-
-def _learned(agent: Agent) -> tuple[list[Slot], list[Tensor]]:
-    """What an update replaces, and what it changes in place."""
-    stages = [stage for chains in agent.sites for stage in chains.stages]
-    buffers = [agent.parameters, *agent.optimizer.state.values(), *(stage.sums for stage in stages)]
-    return [(stage, "state") for stage in stages], buffers

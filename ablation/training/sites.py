@@ -2,92 +2,69 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 import torch
-from torch import Tensor
 
-from ablation.networks.layout import Layout
-from ablation.normalizers.catalogue import build
+from ablation.networks.actor_critic import ActorCritic
+from ablation.normalizers.catalogue import BUILT_IN, build
 from ablation.normalizers.chain import Chains, Link
-from ablation.normalizers.protocol import Context, Normalizer, Spec, State, defines, takes_parts
+from ablation.normalizers.protocol import Spec
+from ablation.state.tree import StateTree
+from ablation.study.sites import SITES
 from ablation.study.specs import RunSpec
+from ablation.training.adapters import ByLayer, ByName
+from ablation.training.architecture import observation_shapes
 
 
 class Sites:
-    def __init__(self, runs: Sequence[RunSpec], spec: Spec, layout: Layout, device: torch.device):
+    def __init__(self, runs: Sequence[RunSpec], shape: tuple[int, ...], network: ActorCritic, device: torch.device):
+        shapes = {name: parameter.shape for name, parameter in network.layout.parameters.items()}
+        spec = Spec(observation_shape=shape, num_envs=runs[0].settings.train.num_envs, parameter_shapes=shapes)
         digests = [run.settings.digest() for run in runs]
-        built = {digest: _links(run, layout) for digest, run in dict(zip(digests, runs, strict=True)).items()}
+        built = {digest: _links(run, spec, network) for digest, run in dict(zip(digests, runs, strict=True)).items()}
         links = [built[digest] for digest in digests]
 
         def chains(site: str, per: str = "rollout") -> Chains:
             chosen = [[link for link in run.get(site, []) if link.normalizer.per == per] for run in links]
-            return Chains(chosen, spec, device)
+            return Chains(chosen, spec, device, SITES[site])
 
         self.observation = chains("observation")
+        self.features = chains("features")
         self.reward = chains("reward")
         self.returns = chains("return")
+        self.value = chains("value")
         self.td = chains("td")
         self.advantage = chains("advantage")
         self.minibatch_advantage = chains("advantage", per="minibatch")
         self.gradient = chains("gradient")
+        self.weights = chains("weights")
 
     def __iter__(self) -> Iterator[Chains]:
         return iter(vars(self).values())
 
+    def keep_in(self, state: StateTree) -> None:
+        """Each stage's states, and the effects that have yet to be read."""
+        for stage in (stage for chains in self for stage in chains.stages):
+            state.keep(stage.label, stage, "state", runs=stage.members, acts=stage.site.in_network, open=stage.plug_in)
+            state.keep(stage.label, stage, "sums", runs=stage.members, in_place=True)
 
-def _links(run: RunSpec, layout: Layout) -> dict[str, list[Link]]:
+
+def _links(run: RunSpec, spec: Spec, network: ActorCritic) -> dict[str, list[Link]]:
     links: dict[str, list[Link]] = {}
     seen: Counter[str] = Counter()
     for site, chain in run.settings.normalizers.items():
-        for use in chain:
-            normalizer = build(site, use, run.sources)
-            if site == "gradient":
-                normalizer = _ByName(normalizer, layout)
+        receives, normalizers = SITES[site].x, [build(site, use, run.sources) for use in chain]
+        shapes = None
+        if receives == "observations":  # on instances of their own, since a trial call could leave a trace
+            shapes = observation_shapes([build(site, use, run.sources) for use in chain], spec)
+        elif receives == "parameters":
+            normalizers = [ByName(normalizer, network.layout) for normalizer in normalizers]
+        elif receives == "units":
+            normalizers = [ByLayer(normalizer, network.units) for normalizer in normalizers]
+        for place, (use, normalizer) in enumerate(zip(chain, normalizers, strict=True)):
             label = f"{site}.{use.use.rpartition(':')[2]}"
             seen[label] += 1
-            links.setdefault(site, []).append(Link(label if seen[label] == 1 else f"{label}#{seen[label]}", normalizer))
+            label = label if seen[label] == 1 else f"{label}#{seen[label]}"
+            own = (shapes[place], shapes[place + 1]) if shapes else None
+            links.setdefault(site, []).append(Link(label, normalizer, own, use.use not in BUILT_IN[site]))
     return links
-
-
-@dataclass(frozen=True)
-class _ByName(Normalizer):
-    """Shows a gradient normalizer the flat gradient as a dict by parameter name."""
-
-    site = "gradient"
-    inner: Normalizer
-    layout: Layout
-
-    def __post_init__(self) -> None:
-        # Only the optional methods that `inner` has, since the chain pays for each one that is defined.
-        for method, by_name in {"update": self._update, "was_clipped": self._was_clipped}.items():
-            if defines(self.inner, method):
-                object.__setattr__(self, method, by_name)
-
-    def init(self, spec: Spec) -> State:
-        return self.inner.init(spec)
-
-    def apply(self, state: State, x: Tensor, context: Context) -> Tensor:
-        pieces = self._split(x)
-        result = self.inner.apply(state, pieces, self._named(context))
-        return (
-            torch.cat([result[part] for part in pieces])
-            if takes_parts(type(self.inner))
-            else self.layout.flatten(result)
-        )
-
-    def _update(self, state: State, x: Tensor, context: Context) -> State:
-        return self.inner.update(state, self._split(x), self._named(context))
-
-    def _was_clipped(self, x: Tensor, y: Tensor) -> Tensor:
-        return self.inner.was_clipped(self._split(x), self._split(y))
-
-    def _split(self, flat: Tensor) -> dict[str, Tensor]:
-        if takes_parts(type(self.inner)):
-            return self.layout.parts(flat)
-        # Matrices are stored transposed, and a plug-in may call `view`.
-        return {name: value.contiguous() for name, value in self.layout.named(flat).items()}
-
-    def _named(self, context: Context) -> Context:
-        known = vars(context)
-        return Context(**known | {"parameters": self._split(known["parameters"])})

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from ablation.capture.readable import is_readable
 from ablation.networks.torso import Maps
-from ablation.normalizers.chain import Known
+from ablation.normalizers.chain import Known, where_run
 from ablation.training.agent import Agent
 from ablation.training.batches import Batch, minibatches, prepare
 from ablation.training.rollout import Rollout
@@ -39,6 +39,7 @@ class _Shared:
     maps: Maps
     length: int  # of the rollout
     learning_rates: Tensor
+    slowing: float | Tensor  # the annealing that is in them
     clip: Tensor
 
 
@@ -51,7 +52,9 @@ def update(agent: Agent, rollout: Rollout, orders: Tensor | None, remaining: flo
     batch, known, explained_variance = prepare(agent, rollout)
     maps = {name: x.flatten(1, 2) for name, x in rollout.maps.items()}
     slowing, narrowing = (remaining if annealed else 1.0 for annealed in (train.anneal, train.anneal_clip))
-    shared = _Shared(known, maps, rollout.values.shape[1], agent.learning_rates * slowing, rates.clip * narrowing)
+    shared = _Shared(
+        known, maps, rollout.values.shape[1], agent.learning_rates * slowing, slowing, rates.clip * narrowing
+    )
 
     # A run that passes `target_kl` sits out the remaining steps, while its neighbours take them.
     active = torch.ones_like(rates.lr, dtype=torch.bool) if train.target_kl else None
@@ -81,7 +84,8 @@ def _optimize(
     sites, rates, network = agent.sites, agent.hyperparameters, agent.network
     advantages = sites.minibatch_advantage.update_and_apply(batch.advantages, shared.known, active=active)
     inputs = agent.inputs(batch.observations, acting=False, measured=first_epoch)
-    outputs = network(agent.weights, inputs, dict(shared.maps), batch.memories, shared.length)
+    features = agent.features(acting=False, measured=first_epoch, active=active)
+    outputs = network(agent.weights, inputs, dict(shared.maps), batch.memories, shared.length, features)
     log_probabilities = outputs.policy.log_probability(batch.actions)
 
     zero = torch.zeros_like(rates.lr)
@@ -94,7 +98,7 @@ def _optimize(
         aux_loss = 0.5 * errors.square().mean(1)
         loss = loss + rates.aux_coef * aux_loss
     # No parameter is in two runs' losses, so the gradient of the sum is each run's own.
-    gradients = torch.autograd.grad(loss.sum(), list(agent.weights.values()))
+    gradients = torch.autograd.grad(loss.sum(), agent.learned, materialize_grads=True)
 
     with torch.no_grad():
         log_ratios = log_probabilities - batch.log_probabilities
@@ -109,6 +113,8 @@ def _optimize(
         known = agent.known | {"parameters": agent.parameters}
         gradient = sites.gradient.update_and_apply(gradient, known, active=going_on)
         agent.optimizer.step(gradient, shared.learning_rates, going_on)
+        if sites.weights:
+            _normalize_weights(agent, shared.slowing, going_on)
 
         one = zero + 1
         columns = loss, policy_loss, value_loss, entropy, kl, norm, actor, critic, aux_loss, clip_fraction
@@ -116,8 +122,18 @@ def _optimize(
         return row if active is None else torch.where(active[:, None], row, 0), going_on
 
 
+def _normalize_weights(agent: Agent, slowing: float | Tensor, active: Tensor | None) -> None:
+    rates = agent.hyperparameters
+    by_part = torch.stack([rates.lr, rates.actor_lr, rates.critic_lr], 1) * slowing
+    known = agent.known | {"initial": agent.initial, "lr": by_part}
+    parameters = agent.sites.weights.update_and_apply(agent.parameters, known, active=active)
+    agent.parameters.copy_(parameters if active is None else where_run(active, parameters, agent.parameters))
+
+
 def _value_loss(agent: Agent, batch: Batch, values: Tensor, known: Known, active: Tensor | None) -> Tensor:
     """0.5 mean((G - V)^2); with `value_clip`, the larger of that and the same for V held within reach of the old V."""
+    if agent.sites.value:
+        return agent.sites.value.loss(values, batch.targets).mean(1)
     squares = agent.sites.td.apply(batch.targets - values, known, active=active).square()
     if batch.values is not None:
         reach = agent.hyperparameters.value_clip[:, None]

@@ -2,8 +2,9 @@ import pytest
 import torch
 
 from ablation.capture import program
-from ablation.capture.recorders import recorder_for
+from ablation.capture.backends import capture_for
 from ablation.capture.replayed import Replayed
+from ablation.state.tree import StateTree
 
 pytestmark = pytest.mark.filterwarnings("error:.*could not be recorded")
 
@@ -32,7 +33,10 @@ class Counter:
         return 2 * self.total.add_(x)
 
     def replayed(self, method):
-        return Replayed("It", getattr(self, method), program.record, [(self, "total")], [self.calls])
+        state = StateTree()
+        state.keep("total", self, "total")
+        state.keep("calls", self, "calls", in_place=True)
+        return Replayed("It", getattr(self, method), program.record, state)
 
 
 @pytest.mark.parametrize(
@@ -72,15 +76,15 @@ def test_another_shape_runs_eagerly(calls):
 
 def test_recording_can_be_switched_off(monkeypatch):
     devices = [torch.device(name) for name in ("cpu", "cuda", "meta")]
-    assert [recorder_for(device) is not None for device in devices] == [True, True, False]
+    assert [capture_for(device) is not None for device in devices] == [True, True, False]
     monkeypatch.setenv("ABLATE_REPLAY", "0")
-    assert [recorder_for(device) for device in devices] == [None] * 3
+    assert [capture_for(device) for device in devices] == [None] * 3
 
 
 @pytest.mark.cuda
 def test_cuda_goes_on_after_a_capture_that_fails():
     stream = torch.cuda.current_stream()
-    replayed = Replayed("It", lambda x: x + x.item(), recorder_for(torch.device("cuda:0")))
+    replayed = Replayed("It", lambda x: x + x.item(), capture_for(torch.device("cuda:0")), StateTree())
     with pytest.warns(UserWarning, match="It could not be recorded"):
         assert [replayed(torch.tensor(float(x), device="cuda:0")).item() for x in range(5)] == [0, 2, 4, 6, 8]
     assert torch.cuda.current_stream() == stream

@@ -2,7 +2,7 @@ import numpy as np
 import torch
 from scipy import stats
 
-from ablation.networks.distributions import Categorical, Gaussian
+from ablation.networks.distributions import Categorical, Gaussian, MultiCategorical
 
 
 def draw(distribution, actions):
@@ -31,3 +31,16 @@ def test_gaussian():
     assert stats.kstest(theirs.cdf(actions).flatten(), "uniform").pvalue > 0.01
     torch.testing.assert_close(ours.log_probability(actions), theirs.log_prob(actions).sum(-1))
     torch.testing.assert_close(ours.entropy(), theirs.entropy().sum(-1))
+
+
+def test_several_choices_are_independent_categoricals():
+    sizes, generator = [3, 1, 2, 4], torch.Generator().manual_seed(0)
+    logits, noise = torch.randn(2, 2, 7, 10, generator=generator)
+    ours, parts = MultiCategorical(logits, sizes), logits.split(sizes, -1)
+    actions = ours.sample(noise)
+    assert torch.equal(actions, torch.stack([x.argmax(-1) for x in (logits + noise).split(sizes, -1)], -1))
+    theirs = [torch.distributions.Categorical(logits=part) for part in parts]
+    chosen = list(zip(theirs, actions.unbind(-1), sizes, strict=True))
+    torch.testing.assert_close(ours.log_probability(actions), sum(each.log_prob(own) for each, own, _ in chosen))
+    torch.testing.assert_close(ours.entropy(), sum(each.entropy() for each in theirs))
+    assert torch.equal(ours.encode(actions), torch.cat([torch.eye(size)[own] for _, own, size in chosen], -1))

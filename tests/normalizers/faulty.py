@@ -183,3 +183,29 @@ class Asserts(Reward):
 
     def __post_init__(self):
         assert self.size > 0
+
+
+class StartsFromOne(Normalizer):
+    site = "reward"
+    invariant_to = ("reward-scale",)
+
+    def init(self, spec):
+        return {"size": torch.ones(())}
+
+    def update(self, state, x, context):
+        return {"size": state["size"].lerp(x.abs().mean(), 0.5)}
+
+    def apply(self, state, x, context):
+        return x / state["size"].clamp_min(1e-8)
+
+
+class MisspellsItsPromise(StartsFromOne):
+    invariant_to = "reward_scale"
+
+
+class ShiftsTheWrongWay(Normalizer):
+    site = "observation"
+    invariant_to = ("observation-shift",)
+
+    def apply(self, state, x, context):
+        return x + x.mean(0)

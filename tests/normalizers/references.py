@@ -4,6 +4,7 @@ A history is a list of rollouts, each with `x` and its context.
 """
 
 import numpy as np
+from scipy import stats
 
 
 def standardized(x, mean, variance):
@@ -109,6 +110,35 @@ def autoclip(history, percentile=10, window=1000):
     return clip_norm(history, np.percentile([norm(each.x) for each in history[-window:]], percentile))
 
 
+def sphere(x, shift=3):
+    longer = np.column_stack([x, np.full(len(x), shift)])
+    return longer / np.linalg.norm(longer, axis=1)[:, None]
+
+
+def two_hot(x, bins=255, limit=20):
+    grid = np.linspace(-limit, limit, bins)
+    places = np.sign(grid) * (np.exp(np.abs(grid)) - 1)
+    return np.stack([np.interp(x, places, one) for one in np.eye(bins)], 1)
+
+
+def hl_gauss(x, low=-100, high=100, bins=101, sigma=0.75):
+    edges, width = np.linspace(low, high, bins + 1, retstep=True)
+    masses = np.diff(stats.norm.cdf(edges, np.clip(x, low, high)[:, None], sigma * width))
+    return masses / masses.sum(1, keepdims=True)
+
+
+def project(history):
+    x, initial = history[-1].x, history[-1].initial
+    hidden = ["shared.conv0.weight", "actor.dense0.weight", "critic.dense0.weight"]
+    return x | {
+        name: x[name] * np.linalg.norm(initial[name].ravel()) / np.linalg.norm(x[name].ravel()) for name in hidden
+    }
+
+
+def decay(history, rate=0.01):
+    return {name: each * (1 - history[-1].lr[name] * rate) for name, each in history[-1].x.items()}
+
+
 def stateless(function):
     return lambda history, **options: function(history[-1].x, **options)
 
@@ -118,6 +148,14 @@ REFERENCES = {
     ("observation", "running"): (observation_running, {"limit": 0.5}),
     ("observation", "batch"): (stateless(lambda x, acting=True: by_itself(x)), {"acting": False}),
     ("observation", "symlog"): (stateless(symlog), {}),
+    ("observation", "sphere"): (stateless(sphere), {"shift": 0.5}),
+    ("features", "layer-norm"): (stateless(lambda x: (x - x.mean(1)[:, None]) / np.sqrt(x.var(1) + 1e-5)[:, None]), {}),
+    ("features", "rms-norm"): (stateless(lambda x: x / np.sqrt((x**2).mean(1) + 1e-8)[:, None]), {}),
+    ("features", "l2"): (stateless(lambda x: x / np.hypot(np.linalg.norm(x, axis=1), 1e-4)[:, None]), {}),
+    ("value", "two-hot"): (stateless(two_hot), {"bins": 20, "limit": 3}),
+    ("value", "hl-gauss"): (stateless(hl_gauss), {"low": -8, "high": 20, "bins": 30, "sigma": 2}),
+    ("weights", "project"): (project, {}),
+    ("weights", "decay"): (decay, {"rate": 100}),
     ("reward", "return-scale"): (return_scale, {"limit": 0.5}),
     ("reward", "batch"): (stateless(by_itself), {}),
     ("reward", "running"): (reward_running, {"window": 30}),

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from ablation import Context, Spec
-from ablation.normalizers import advantage, gradient, observation, returns, reward, td
+from ablation.normalizers import advantage, gradient, observation, returns, reward, td, value
 from ablation.normalizers.moments import merge, running_moments
 
 SPEC = Spec(observation_shape=(2,), num_envs=1, parameter_shapes={})
@@ -212,3 +212,30 @@ def test_observation_batch_can_leave_the_acting_policy_raw_observations():
     state = normalizer.update(normalizer.init(SPEC), 100 * x, NOTHING)
     assert torch.equal(normalizer.apply(state, x, Context(acting=True)), x)
     assert normalizer.apply(state, x, Context(acting=False)).tolist() == [[-1, 1], [-1, 1]]
+
+
+def test_two_hot_worked_example():
+    encoded = value.two_hot(floats([1.5, -7, 3, 9]), floats([0, 1, 3]))
+    assert encoded.tolist() == [[0, 0.75, 0.25], [1, 0, 0], [0, 0, 1], [0, 0, 1]]
+
+
+@given(st.floats(-1e8, 1e8, width=32))
+def test_two_hot_decodes_to_what_it_encoded(x):
+    normalizer = value.TwoHot()
+    state = normalizer.init(SPEC)
+    logits = normalizer.apply(state, floats([x]), NOTHING).log()
+    assert normalizer.invert(state, logits, NOTHING).item() == pytest.approx(x, rel=1e-5, abs=1e-7)
+
+
+def test_hl_gauss_worked_example():
+    normalizer = value.HlGauss(low=0, high=5, bins=5)
+    state, masses = normalizer.init(SPEC), [0.35978, 0.48887, 0.14268, 0.00857, 0.00010]
+    assert normalizer.apply(state, floats([1.2]), NOTHING)[0].tolist() == pytest.approx(masses, abs=1e-5)
+    mean = np.dot(masses, [0.5, 1.5, 2.5, 3.5, 4.5])
+    assert normalizer.invert(state, floats([masses]).log(), NOTHING).item() == pytest.approx(mean)
+    assert normalizer.was_clipped(floats([-0.1, 0, 5, 6]), None).tolist() == [True, False, False, True]
+
+
+def test_sphere_worked_example():
+    on_sphere = observation.Sphere().apply({}, floats([[3, 4]]), NOTHING)
+    assert on_sphere[0].tolist() == pytest.approx([0.51450, 0.68599, 0.51450], abs=1e-5)

@@ -3,19 +3,22 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-import ablation
 from ablation import Context, Normalizer, Spec
-from ablation.normalizers import mapping, returns, reward
+from ablation.normalizers import returns, reward
 from ablation.normalizers.chain import Chains, Link
+from ablation.normalizers.effects import summarize
+from ablation.study.sites import SITES
 from tests.plugins import Doubling, RmsReward
-from tests.studies import CPU, EVERY_NORMALIZER, learned, write_study
+from tests.studies import CPU
 
 SPEC = Spec(observation_shape=(2,), num_envs=3, parameter_shapes={})
 REWARD = [*(kind() for kind in reward.BUILT_IN.values()), RmsReward()]
 
 
 def chains(*normalizers):
-    return Chains([[Link(type(each).__name__, each) for each in chain] for chain in normalizers], SPEC, CPU)
+    return Chains(
+        [[Link(type(each).__name__, each) for each in chain] for chain in normalizers], SPEC, CPU, SITES["reward"]
+    )
 
 
 @given(
@@ -71,11 +74,22 @@ def test_a_changed_shape_is_an_error_rather_than_a_broadcast():
         chains([Mean()]).apply(torch.ones(1, 2, 3), {})
 
 
+def read_effects(cohort):
+    effects = {}
+    for stage in cohort.stages:
+        for name, values in summarize(stage.sums, clips=stage.label == "Clip").items():
+            effects |= {
+                (run, f"{stage.label}.{name}"): x for run, x in zip(stage.members, values.tolist(), strict=True)
+            }
+        stage.sums.zero_()
+    return effects
+
+
 def test_effects_are_taken_over_everything_since_they_were_last_read():
     cohort, batches = chains([reward.Clip(2)], [reward.Batch()], []), torch.tensor([[1.0, 3, -5], [100, 102, 1]])
     for x in batches:
         cohort.update_and_apply(x.expand(3, 1, 3), {})
-    effects = {(run, column): value for run, column, value in cohort.effects()}
+    effects = read_effects(cohort)
     clipped = batches.clamp(-2, 2)
     assert effects[0, "Clip.clipped"] == pytest.approx(4 / 6)
     assert effects[0, "Clip.change"] == pytest.approx(((clipped - batches).norm() / batches.norm()).item())
@@ -85,15 +99,6 @@ def test_effects_are_taken_over_everything_since_they_were_last_read():
     assert {run for run, _ in effects} == {0, 1}
 
     cohort.update_and_apply(torch.ones(3, 1, 3), {})
-    effects = {column: value for _, column, value in cohort.effects()}
+    effects = {column: value for (_, column), value in read_effects(cohort).items()}
     assert (effects["Clip.change"], effects["Clip.clipped"]) == (0, 0)
     assert (effects["Batch.rms"], effects["Batch.scale"]) == (0, float("inf"))
-
-
-def test_the_direct_mapping_is_torchs_vmap(monkeypatch):
-    assert mapping.DIRECT, "torch has moved its vmap machinery: training still works, but more slowly"
-    study = write_study(seeds=1, steps=80, arms=EVERY_NORMALIZER)
-    for direct in (True, False):
-        monkeypatch.setattr(mapping, "DIRECT", direct)
-        assert ablation.run(study, out=str(direct), jobs=1, report=False)["status"].eq("done").all()
-    assert learned("True") == learned("False")

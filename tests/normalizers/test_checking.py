@@ -47,6 +47,9 @@ def test_a_sound_plug_in_passes(name):
         ("Widens", "round trip", "torch.float32 and update torch.float64"),
         ("WrongInverse", "inverse", "invert(apply(x)) is up to"),
         ("WrongHead", "inverse", "rescale_head must leave the decoded values"),
+        ("StartsFromOne", "invariance", "in update 1, on ordinary input, apply depends on the rewards"),
+        ("MisspellsItsPromise", "invariance", "did you mean 'reward-scale'?"),
+        ("ShiftsTheWrongWay", "invariance", "it differs if 32 is added"),
         ("Detaches", "gradient", "no finite gradient flows"),
     ],
 )

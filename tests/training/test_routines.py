@@ -44,9 +44,9 @@ def train(study, out, device="cpu"):
 )
 def test_training_from_recordings_gives_the_eager_bytes(env, algo, settings, arms, expected, launches, monkeypatch):
     study = write_study(envs=[env], algos=[algo], seeds=1, steps=430, train=SMALL | settings, arms=arms)
-    monkeypatch.setattr(routines, "_recorder", lambda agent, steps: None)
+    monkeypatch.setattr(routines, "_capture", lambda agent, steps: None)
     eager = train(study, "eager")
-    monkeypatch.setattr(routines, "_recorder", lambda agent, steps: program.record)  # always, as a GPU does
+    monkeypatch.setattr(routines, "_capture", lambda agent, steps: program.record)  # always, as a GPU does
     replayed = train(study, "replayed")
     assert [name for name in eager if eager[name] != replayed[name]] == []
     assert len(launches) == expected

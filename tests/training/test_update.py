@@ -198,3 +198,13 @@ def test_a_gradient_plug_in_may_view_its_tensors():
     before = agent.parameters[1].clone()
     update(agent, rollout, None)
     torch.testing.assert_close(agent.parameters[1], 0.75 * before)
+
+
+@pytest.mark.parametrize("share", [0, 0.5, 1, 3])
+def test_explained_variance_is_that_of_the_returns_by_the_values(share):
+    """With no discount the returns are the rewards. Values of `share` times them leave (1 - share)^2 unexplained."""
+    agent, rollout, _ = twins({}, train={"rollout": 20, "gamma": 0.0})
+    rewards = torch.randn(rollout.rewards.shape, generator=torch.Generator().manual_seed(0))
+    rollout = rollout._replace(rewards=rewards.double(), values=share * rewards + 7)
+    explained = update(agent, rollout, None)[:, STATISTICS.index("explained_variance")]
+    assert explained.tolist() == pytest.approx([1 - (1 - share) ** 2] * 2, abs=1e-5)

@@ -12,6 +12,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from ablation import internals
 from ablation.envs.gym.making import construct
 from ablation.envs.spaces import Spaces
 from ablation.envs.tensor.dynamics import Dynamics, Guarded
@@ -209,7 +210,7 @@ def _check_arguments(subject: _Subject) -> None:
         # A version counts every write, even one that leaves these very values as they were.
         copies = [x.double().clone() if x is state else x.clone() for x in arguments]
         getattr(task, method)(*copies)
-        if any(x._version for x in copies):
+        if any(map(internals.changes, copies)):
             raise _Fault(f"{method} writes into its argument; write `x = x + y` for `x += y`, or clone it first")
 
 

@@ -8,7 +8,7 @@ from itertools import pairwise
 from ablation.envs.lookup import EnvSource, TensorSource
 from ablation.launch.planning.resources import footprint
 from ablation.study.specs import RunSpec
-from ablation.training.agent import cohort_key
+from ablation.training.grouping import cohort_key
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ def _heaviest(runs: Sequence[RunSpec], envs: Mapping[str, EnvSource]) -> int:
 
 
 def _default_size(run: RunSpec, source: EnvSource, *, on_gpu: bool) -> int:
-    if source.spaces.pixels or run.settings.train.network != "mlp":
+    if source.spaces.pixels or run.settings.train.network.endswith("-cnn"):
         return 16 if on_gpu else 1  # one run's images already keep a core busy
     if isinstance(source, TensorSource):
         return 1024 if on_gpu else 128  # a sixth faster per step than 64; 256 gains no more

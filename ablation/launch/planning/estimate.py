@@ -17,8 +17,9 @@ from ablation.launch.planning.cohorts import Cohort
 from ablation.launch.planning.resources.capacity import usable_cores
 from ablation.study.settings import Evaluation
 from ablation.study.specs import RunSpec
-from ablation.training.agent import Agent, cohort_key
+from ablation.training.agent import Agent
 from ablation.training.evaluation import evaluate
+from ablation.training.grouping import cohort_key
 from ablation.training.loop import train
 from ablation.training.numerics import reproducible
 from ablation.training.routines import slow_rollouts

@@ -21,8 +21,8 @@ from ablation.study.defaults import resolve_train
 from ablation.study.schema import Study
 from ablation.study.settings import Settings, Use
 from ablation.study.specs import RunSpec, expand
-from ablation.training.agent import cohort_key
 from ablation.training.compatibility import trainable
+from ablation.training.grouping import cohort_key
 
 
 @dataclass(frozen=True)

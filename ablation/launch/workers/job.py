@@ -80,7 +80,8 @@ def _train(
     agent = Agent(cohort.runs, cohort.source.spaces, torch.device(seat.device))
     recorder = Recorder(agent, writers, steps)
     beat, flush, checkpoint = map(_Timer, (progress.INTERVAL, _FLUSH_INTERVAL, place.checkpoint_every))
-    with closing(train(agent, cohort.source, seeds, steps, seat.threads, recorder.resume())) as iterations:
+    info = cohort.runs[0].info
+    with closing(train(agent, cohort.source, seeds, steps, seat.threads, recorder.resume(), info)) as iterations:
         for iteration in iterations:
             recorder.record(iteration)
             stopping = bool(signals.requested)

@@ -7,19 +7,23 @@ from typing import Any
 
 import torch
 
-from ablation.capture import program
+from ablation import internals
 
-Recorder = Callable[[Callable[[], Any]], tuple[Any, Callable[[], None]]]
+Capture = Callable[[Callable[[], Any]], tuple[Any, Callable[[], None]]]
 """Records a function without arguments. Gives its result, and a call that fills the same tensors again."""
 
 
-def recorder_for(device: torch.device) -> Recorder | None:
+def capture_for(device: torch.device) -> Capture | None:
     if os.environ.get("ABLATE_REPLAY") == "0":
         return None
-    return {"cpu": program.record, "cuda": _graph_recorder(device)}.get(device.type)
+    if device.type == "cpu" and internals.dispatch_mode():
+        from ablation.capture import program
+
+        return program.record
+    return _graph_capture(device) if device.type == "cuda" else None
 
 
-def _graph_recorder(device: torch.device) -> Recorder:
+def _graph_capture(device: torch.device) -> Capture:
     def record(function: Callable[[], Any]) -> tuple[Any, Callable[[], None]]:
         # The outer context gives the stream back even if the capture fails, which the graph's own does not.
         with torch.cuda.device(device), torch.cuda.stream(_capture_stream(device)):

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from ablation.normalizers.protocol import Spec
+from ablation.study.sites import SITES
 
 # As a small network with one convolution has them.
 _PARTS: dict[str, tuple[int, ...]] = {"shared": (96,), "actor": (64,), "critic": (48,)}
@@ -33,11 +34,13 @@ class Examples:
     values: Callable[[Tensor], Tensor]
     time: int = 7
     envs: int = 3
-    observation_shape: tuple[int, ...] = (5,)
+    observation_shape: tuple[int, ...] = (5,)  # its last side is also a layer's width
+    episodes_end: bool = True
 
     @property
     def spec(self) -> Spec:
-        return Spec(observation_shape=self.observation_shape, num_envs=self.envs, parameter_shapes=_PARAMETERS)
+        shape = self.observation_shape
+        return Spec(observation_shape=shape, num_envs=self.envs, parameter_shapes=_PARAMETERS, units=shape[-1])
 
     def draw(self, site: str, seed: int, *, by_part: bool = False) -> tuple[Any, dict[str, Any]]:
         """`x`, and the tensors of its `Context`."""
@@ -46,19 +49,33 @@ class Examples:
         def normal(*shape: int) -> Tensor:
             return torch.randn(shape, generator=generator)
 
-        known: dict[str, Any] = {"gamma": torch.tensor(0.99)}
-        if site == "observation":
-            return self.values(normal(self.time * self.envs, *self.observation_shape)), known
-        if site == "gradient":
-            shapes = _PARTS if by_part else _PARAMETERS
-            known["parameters"] = {name: normal(*shape) for name, shape in shapes.items()}
-            return {name: self.values(normal(*shape)) for name, shape in shapes.items()}, known
-        ends, x = normal(*steps), self.values(normal(*steps))
-        known |= {"terminated": ends > 1, "truncated": ends < -1.5}
-        if site != "reward":
-            returns = x.clone() if site == "return" else self.values(normal(*steps))
-            known |= {"rewards": self.values(normal(*steps)), "returns": returns}
-        return x if site in ("reward", "return") else x.flatten(), known
+        def by_name(values: Callable[[Tensor], Tensor] = torch.clone) -> dict[str, Tensor]:
+            return {name: values(normal(*shape)) for name, shape in (_PARTS if by_part else _PARAMETERS).items()}
+
+        x: Any
+        match SITES[site].x:
+            case "observations":
+                x = self.values(normal(self.time * self.envs, *self.observation_shape))
+            case "units":
+                x = self.values(normal(self.time * self.envs, self.spec.units))
+            case "steps":
+                x = self.values(normal(*steps))
+            case "samples":
+                x = self.values(normal(*steps)).flatten()
+            case "parameters":
+                x = by_name(self.values)
+        ends = normal(*steps) * self.episodes_end
+        context: dict[str, Callable[[], Any]] = {
+            "terminated": lambda: ends > 1,
+            "truncated": lambda: ends < -1.5,
+            "rewards": lambda: self.values(normal(*steps)),
+            "returns": lambda: x.clone() if SITES[site].decodes else self.values(normal(*steps)),
+            "parameters": by_name,
+            "initial": by_name,
+            "lr": lambda: {name: torch.tensor(1e-3) for name in x},
+            "layer": lambda: "actor.dense0",
+        }
+        return x, {"gamma": torch.tensor(0.99)} | {name: context[name]() for name in SITES[site].context}
 
 
 ORDINARY = Examples("ordinary input", lambda z: 3 * z + 1)

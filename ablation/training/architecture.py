@@ -1,0 +1,72 @@
+"""A run's network, as its settings and its normalizers shape it."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import torch
+
+from ablation.envs.interface import Spaces
+from ablation.errors import InputError, about
+from ablation.networks.actor_critic import ActorCritic
+from ablation.networks.torso import fits, smallest_image
+from ablation.normalizers.catalogue import build
+from ablation.normalizers.protocol import Context, Normalizer, Spec
+from ablation.sources import Sources
+from ablation.study.networks import is_users
+from ablation.study.settings import Settings
+
+
+def network_of(settings: Settings, algo: str, spaces: Spaces, sources: Sources) -> ActorCritic:
+    """Raises `InputError` if it cannot be built."""
+    train = settings.train
+    spec = Spec(observation_shape=spaces.observation_shape, num_envs=train.num_envs, parameter_shapes={})
+    observation, features, value = (
+        [build(site, use, sources) for use in settings.normalizers.get(site, [])]
+        for site in ("observation", "features", "value")
+    )
+    shape = observation_shapes(observation, spec)[-1]
+    if not fits(train.network, shape):
+        raise InputError(
+            f"train.network: {train.network} needs images of at least {smallest_image(train.network)} "
+            f'pixels a side, and the observations have shape {list(shape)}; use "mlp"'
+        )
+    bins = _head_size(value[0], spec) if value else 0
+    with about(f"train.network: {train.network}"):
+        return ActorCritic(
+            train,
+            shape,
+            spaces.actions,
+            discrete=spaces.discrete,
+            choices=spaces.choices,
+            critic=algo != "reinforce",
+            bins=bins,
+            learns=features[-1].learns if features else (),
+            torso=sources.load(train.network) if is_users(train.network) else None,
+        )
+
+
+def observation_shapes(chain: Sequence[Normalizer], spec: Spec) -> list[tuple[int, ...]]:
+    """An observation's shape before each normalizer, and after the last."""
+    shapes = [spec.observation_shape]
+    for normalizer in chain:
+        try:
+            state = normalizer.init(replace(spec, observation_shape=shapes[-1]))
+            shapes.append(tuple(normalizer.apply(state, torch.ones(spec.num_envs, *shapes[-1]), _trial()).shape[1:]))
+        except Exception:  # it may need data first; if it is at fault, training will say so with a traceback
+            shapes.append(shapes[-1])
+    return shapes
+
+
+def _head_size(normalizer: Normalizer, spec: Spec) -> int:
+    with about("value"):
+        try:
+            encoded = normalizer.apply(normalizer.init(spec), torch.zeros(3), _trial())
+        except Exception as error:
+            raise InputError(f"its apply raised {error!r} on three targets; try `ablate check`") from error
+        if not isinstance(encoded, torch.Tensor) or encoded.ndim != 2 or len(encoded) != 3 or not encoded.numel():
+            raise InputError("its apply must turn [samples] targets into [samples, outputs]; try `ablate check`")
+    return int(encoded.shape[1])
+
+
+def _trial() -> Context:
+    return Context(acting=True, gamma=torch.tensor(0.99))
