@@ -20,6 +20,8 @@ IDENTITY = (*GROUP, "seed")
 Manifest = dict[str, Any]
 Identity = tuple[str, str, str, str, int]
 
+_REWRITTEN = ("study.json", "random.json")  # by a launch that does not find them
+
 _Natural = Annotated[int, Field(ge=0)]
 _Count = Annotated[int, Field(ge=1)]
 
@@ -28,7 +30,8 @@ class UnreadableError(InputError):
     """A manifest is damaged, as opposed to sound but too new."""
 
     def __init__(self, path: Path, problem: str):
-        super().__init__(f"{path} {problem}; restore it, or move its folder away")
+        mend = "delete it and run the study again" if path.name in _REWRITTEN else "move its folder away"
+        super().__init__(f"{path} {problem}; restore it, or {mend}")
         self.path, self.problem = path, problem
 
     def __reduce__(self) -> tuple[type, tuple[Path, str]]:
@@ -51,6 +54,7 @@ class _Train(_Model):
 
 class _Evaluation(_Model):
     episodes: _Natural = 0
+    max_length: _Count = 1
 
 
 class _Atari(_Model):

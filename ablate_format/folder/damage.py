@@ -1,8 +1,10 @@
 """Whether a finished run's files are still the ones that it wrote."""
 
+import csv
 import math
 import zlib
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,6 +14,8 @@ from ablate_format.manifests import FINISHED, Manifest
 
 AGENT = "agent.safetensors"
 LOGS = ("episodes.csv", "evaluations.csv", "updates.csv")
+
+_UNREADABLE = (ValueError, IndexError, OverflowError, csv.Error, safetensors.SafetensorError)
 
 
 class Damage(NamedTuple):
@@ -44,7 +48,7 @@ def damage_of(folder: Path, manifest: Manifest, names: Sequence[str] = (*LOGS, A
             problem = "is missing"
         except OSError as error:
             problem = f"cannot be read ({error.strerror or error})"
-        except (ValueError, IndexError, OverflowError, safetensors.SafetensorError):
+        except _UNREADABLE:
             problem = "is cut off, or is not as ablate writes it"
         if problem:
             found.append(Damage(path, problem))
@@ -69,34 +73,34 @@ def _is_expected(name: str, manifest: Manifest) -> bool:
     if "num_envs" not in settings.get("train", {}):  # made by another program, which promises none of this
         return False
     evaluated = done and settings.get("evaluation", {}).get("episodes", 0) > 0
-    return {AGENT: done, "evaluations.csv": evaluated}.get(name, True)
+    return bool({AGENT: done, "evaluations.csv": evaluated}.get(name, True))
 
 
 def _episodes(path: Path, manifest: Manifest) -> str | None:
-    rows, steps, num_envs = _lines(path)[1:], manifest["steps"], manifest["settings"]["train"]["num_envs"]
-    last = _cell(rows[-1], 0) if rows else 0
-    if last > steps:
-        return f"has an episode at step {last:,}, and the run ended at {steps:,}"
-    # Every environment has played this many steps since the last row without ending an episode.
-    unended = (steps - last) // num_envs
-    if unended and manifest.get("resumed", {}).get("exact", True) and _is_too_long(unended, path, rows, manifest):
-        return f"has lost rows: it ends at step {last:,} of {steps:,}"
-    return None
+    (header, *rows), steps = _lines(path), manifest["steps"]
+    last = max(_counts(header, rows[-1:], "step"), default=0)
+    if _ends_early(last, path, manifest):  # only then is it worth reading every row, in case they have been sorted
+        last = max(_counts(header, rows, "step"), default=0)
+        if _ends_early(last, path, manifest, max(_counts(header, rows, "length"), default=0)):
+            return f"has lost rows: it ends at step {last:,} of {steps:,}"
+    return f"has an episode at step {last:,}, and the run ended at {steps:,}" if last > steps else None
 
 
-def _is_too_long(length: int, path: Path, rows: list[bytes], manifest: Manifest) -> bool:
-    settings = manifest["settings"]
-    if length > _time_limit(manifest):
+def _ends_early(last: int, path: Path, manifest: Manifest, longest: int = 0) -> bool:
+    settings, num_envs = manifest["settings"], manifest["settings"]["train"]["num_envs"]
+    unended = (manifest["steps"] - last) // num_envs  # every environment has played this long without an end
+    if not manifest.get("resumed", {}).get("exact", True):  # it may have dropped episodes
+        return False
+    if unended > _time_limit(manifest):
         return True
     # One episode may run long by chance. Four at once, while the final policy's evaluation had none like it, do not.
-    evaluations = path.with_name("evaluations.csv")
-    if settings["train"]["num_envs"] < 4 or not _is_expected(evaluations.name, manifest) or not evaluations.exists():
+    if num_envs < 4 or not _is_expected("evaluations.csv", manifest):
         return False
-    lengths = [row.split(b",")[-1] for row in evaluations.read_bytes().splitlines()[1:]]
-    longest = max((int(cell) for cell in lengths if cell.isdigit()), default=0)
-    if not 0 < longest < settings["evaluation"].get("max_length", math.inf):
-        return False
-    return length > 3 * longest and all(length > 3 * _cell(row, 2) for row in rows)
+    with suppress(*_UNREADABLE, OSError):  # which is that file's damage
+        header, *rows = _lines(path.with_name("evaluations.csv"))
+        evaluated = max(_counts(header, rows, "length"))
+        return bool(evaluated < settings["evaluation"].get("max_length", 0) and unended > 3 * max(evaluated, longest))
+    return False
 
 
 def _time_limit(manifest: Manifest) -> float:
@@ -125,20 +129,22 @@ _TIME_LIMITS = {
 
 def _evaluations(path: Path, manifest: Manifest) -> str | None:
     episodes, steps = manifest["settings"]["evaluation"]["episodes"], manifest["steps"]
-    closing = sum(_cell(row, 0) == steps for row in _lines(path)[1:])
+    header, *rows = _lines(path)
+    closing = _counts(header, rows, "step").count(steps)
     return None if closing == episodes else f"has {closing} episodes at step {steps:,}, and the run played {episodes}"
 
 
 def _updates(path: Path, manifest: Manifest) -> str | None:
     (header, *rows), settings = _lines(path), manifest["settings"]
-    last, train = _cell(rows[-1], 0) if rows else 0, settings["train"]
+    last, train = max(_counts(header, rows[-1:], "step"), default=0), settings["train"]
     if last > manifest["steps"]:
         return f"has an update at step {last:,}, and the run ended at {manifest['steps']:,}"
     if manifest["status"] == "done" and train.get("rollout"):
         batch = train["num_envs"] * train["rollout"]
-        if last != (expected := manifest["steps"] // batch * batch):
+        expected = manifest["steps"] // batch * batch
+        if last != expected and (last := max(_counts(header, rows, "step"), default=0)) != expected:
             return f"has lost rows: it ends at step {last:,}, and the last update was at {expected:,}"
-    measured = {name.partition(".")[0] for name in header.decode().split(",") if "." in name}
+    measured = {name.partition(".")[0] for name in next(csv.reader([header.decode("utf-8-sig")])) if "." in name}
     if rows and measured != set(settings.get("normalizers", {})):
         return "is another arm's: its columns are of other normalizers than the run's"
     return None
@@ -168,5 +174,7 @@ def _lines(path: Path) -> list[bytes]:
     return data.rstrip().splitlines()
 
 
-def _cell(row: bytes, column: int) -> int:
-    return int(float(row.split(b",")[column]))
+def _counts(header: bytes, rows: list[bytes], name: str) -> list[int]:
+    table = csv.reader(line.decode("utf-8-sig") for line in (header, *rows))
+    column = next(table).index(name)
+    return [int(float(row[column])) for row in table if any(row)]

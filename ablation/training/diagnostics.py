@@ -107,7 +107,8 @@ class Diagnostics:
         """For a run that was restored from another budget: its rows as this budget has them, each with its step."""
         ends = self._earlier_ends[run]
         closing = np.array([self._crosses(*span, ROWS) for span in pairwise([0, *ends.tolist()])], bool)
-        row_of, columns = np.cumsum(closing) - closing, {}
+        row_of = np.cumsum(closing) - closing
+        columns: _Columns = {}
         for sums, place in self._of(run):
             rows = np.zeros((closing.sum() + 1, sums.row.shape[1]))
             with np.errstate(all="ignore"):

@@ -108,6 +108,14 @@ def test_an_old_episodes_csv_must_reach_near_the_end(env, num_envs, last, evalua
     assert [each.problem for each in found] == ([problem] if problem else [])
 
 
+def test_an_old_log_that_a_spreadsheet_has_sorted_and_saved_is_sound(old):
+    for name in NAMES[:3]:
+        header, *rows = (FIRST / name).read_text().splitlines()
+        lines = [",".join(f'"{cell}"' for cell in line.split(",")[::-1]) for line in [header, *rows[::-1]]]
+        (FIRST / name).write_text("\n".join([*lines, ",,", ""]), "utf-8-sig")
+    assert not damaged()
+
+
 def test_the_time_limits_are_gymnasiums():
     assert {env: gymnasium.spec(env).max_episode_steps for env in damage._TIME_LIMITS} == damage._TIME_LIMITS
 

@@ -118,7 +118,7 @@ def _with_old_starts(settings: Settings, places: Collection[_Place]) -> Settings
     chains = {site: list(chain) for site, chain in settings.normalizers.items()}
     for site, place in places:
         use = chains[site][place]
-        chains[site][place] = Use(use=use.use, options=use.options | UNSTATED[site, use.use])
+        chains[site][place] = Use(use=use.use, options={**use.options, **UNSTATED[site, use.use]})
     return settings.model_copy(update={"normalizers": chains})
 
 
