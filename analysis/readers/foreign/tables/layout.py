@@ -136,6 +136,8 @@ def _tools_own(header: Sequence[str], choices: Sequence[Sequence[str]]) -> list[
 def _returns(where: str, header: Sequence[str], writers: Sequence[Tool], reading: Reading) -> list[int]:
     """The columns that are most like the returns: a tool's own or a plain name, or else any other name for them."""
     plain = headers.roles(header, {"return": headers.ALIASES["return"][:1]}).get("return", [])
+    if [header[column].strip() for column in plain] == ["return"]:  # our own name, so the file was made for us
+        return plain
     if found := list(dict.fromkeys(_tools_own(header, [tool.returns for tool in writers]) + plain)):
         return found
     like, other = headers.return_like(header), headers.roles(header).get("return", [])

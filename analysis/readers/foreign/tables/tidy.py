@@ -14,15 +14,14 @@ from analysis.data.digest import Columns
 from analysis.data.results import FINAL_SCORES
 from analysis.errors import InputError
 from analysis.readers.foreign import clocks, limits, settings
-from analysis.readers.foreign.logs import RETURN, Log, NoReturnsError, Reading, nth_run, rows_of
+from analysis.readers.foreign.logs import Log, NoReturnsError, Reading, nth_run, rows_of
 from analysis.readers.foreign.tables import cells, headers, records, rows
+from analysis.readers.foreign.tables.column import BY_ROW, read_column
 from analysis.readers.foreign.tables.curves import Curve, Doubts
-from analysis.readers.foreign.tables.delimited import Sheet, Text, read_text, split
-from analysis.readers.foreign.tables.layout import EPISODES, Layout, layout_of, origin_of, rate
+from analysis.readers.foreign.tables.delimited import Sheet, read_text, split
+from analysis.readers.foreign.tables.layout import EPISODES, Layout, layout_of, rate
 from analysis.text.numbers import listing
 
-_NO_SEPARATOR = "\x1f"
-_BY_ROW = "none, so each row is an episode"
 _FINAL = "none, so each row is a final score"
 _KINDS_OF_ROW = ("tag", "metric", "measure", "variable", "split", "mode")
 
@@ -35,7 +34,7 @@ def read_table(path: Path, known: Names, reading: Reading) -> list[Log]:
     if records.is_json(text):
         return read_sheet(records.json_sheet(text, reading.notes), known, reading)
     if (found := text.find_header(partial(rate, reading=reading))) is None:
-        return [_one_column(text, known, reading)]
+        return [read_column(text, known, reading)]
     header = split(text.head()[found[0]], found[1])
     layout = layout_of(f"{path}, line {found[0] + 1}", header, known, reading)
     # Runs of uneven length leave the ends of rows empty, and some writers leave those out.
@@ -93,7 +92,7 @@ class _Table:
             statuses, unused = [""] * len(runs), [*unused, layout.columns["status"]]
         named = not layout.columns.keys().isdisjoint(headers.NAMES) or reading.runs == "rows"
         final = layout.clock is None and named and all(len(own) == 1 for _, own in runs)
-        origin = layout.origin._replace(clock=layout.origin.clock or (_FINAL if final else _BY_ROW))
+        origin = layout.origin._replace(clock=layout.origin.clock or (_FINAL if final else BY_ROW))
         doubts = Doubts(reading.tally(origin, sheet.path, (sheet.header[column].strip() for column in unused)))
         doubts.tally.rows["that sum up others"] += self.summaries
         # A tool logs too many diagnostics that might pass for settings.
@@ -203,10 +202,11 @@ class _Table:
     def _require_one_clock(self) -> None:
         """`step` beside `global_step` may count updates or logged rows. If the two keep pace, either will do."""
         header, clock = self.sheet.header, self.layout.columns.get("step")
-        if clock is None or "step" in self.reading.columns or self.layout.tools:
+        if clock is None or "step" in self.reading.columns:
             return
+        outranked = {name for tool in self.layout.tools for name in (tool.counter, *tool.clocks)}
         for column in self.layout.unused(header):
-            if "step" in headers.roles([header[column]]):
+            if "step" in headers.roles([header[column]]) and header[column].strip() not in outranked:
                 other = pd.to_numeric(self.sheet.cells[:, column], errors="coerce").astype(float)
                 known = np.isfinite(other) & (self.steps > 0)
                 shares = [each[known] / max(each[known].max(initial=0), 1) for each in (self.steps, other)]
@@ -244,40 +244,3 @@ class _Table:
         }
         logged = ~np.isnan(list(found.values())).all(axis=0)
         return {name: values[logged] for name, values in {"step": self.steps[own], **found}.items()} if found else {}
-
-
-def _one_column(text: Text, known: Names, reading: Reading) -> Log:
-    """A return on each line, in the order of the episodes."""
-    head = [line.strip().rstrip(",;").strip('"') for line in text.head()]
-    start = next((index for index, line in enumerate(head) if cells.is_number(line)), len(head))
-    wanted = re.escape(headers.key(reading.columns.get("return", ""))) or ".*(return|reward|score).*|r|success(rate)?"
-    named = [index for index, line in enumerate(head[:start]) if re.fullmatch(wanted, headers.key(line))]
-    if "return" not in reading.columns:
-        named = [index for index in named if not headers.is_spread(head[index])]
-    above = head[start - 1] if start else ""
-    if not named and (start == len(head) or above[:1] not in ("", "#") or "return" in reading.columns):
-        line = start if above and start < len(head) else next(at for at, line in enumerate([*head, "?"], 1) if line)
-        raise InputError(
-            f"{text.path}, line {line}: found no table of returns. Expected a header such as env,arm,seed,step,return, "
-            "or a column for each seed, or one column of returns; --column names other columns"
-        )
-    # A header is one of few words, and what follows it must be numbers. A longer line is a title.
-    if is_header := bool(named) and len(head[named[-1]].split()) <= 2:
-        start = named[-1] + 1
-    whole = text.sheet(start, _NO_SEPARATOR, header=[head[named[-1]] if named else "return"])
-    whole.cells[:, 0] = [cell.strip().rstrip(",;").strip('"') for cell in whole.cells[:, 0]]
-    if not named and not reading.decimal:
-        for row in np.flatnonzero(["," in cell for cell in whole.cells[:, 0]])[:1]:
-            problem = "may be one number or two; add a header, or give --decimal comma"
-            raise whole.error(row, f"{cells.shown(whole.cells[row, 0])} {problem}")
-    sheet = rows.without_summaries(whole, {}, [0], reading)
-    reading.notes.extend(cells.check_ending(sheet))
-    origin = origin_of(sheet.header[0] if is_header else "the only column", _BY_ROW, [])
-    origin = origin if is_header else origin._replace(measure=RETURN, described=True)
-    doubts, order = Doubts(reading.tally(origin, text.path)), np.arange(len(sheet.lines))
-    doubts.tally.rows["that sum up others"] += len(whole.lines) - len(sheet.lines)
-    curve = Curve(sheet, order, order + 1, cells.numbers(sheet, [0], reading.decimal)[0], doubts).without_gaps(0)
-    if not curve.rows.size:
-        raise NoReturnsError(f"{sheet.where(0)}: no row has a return")
-    reading.notes.extend(doubts.notes())
-    return Log(text.path, known, rows_of(curve.steps, curve.returns), origin, EPISODES)
