@@ -193,7 +193,15 @@ def _narrowed(study: Index, runs: Sequence[Run], baseline: str) -> Terms | None:
     if (terms := study.terms) is None or terms.baseline != baseline:
         return None
     arms, envs, algos = ({*names} for names in zip(*((run.arm, *run.family[:2]) for run in runs), strict=True))
+    frozen = [
+        each.model_copy(update={"points": {arm: point for arm, point in each.points.items() if arm in arms}})
+        for each in terms.frozen
+        if each.env in envs and each.algo in algos
+    ]
+    margin = terms.margin
     narrowed = {
+        "frozen": frozen,
+        "margin": {env: margin[env] for env in margin if env in envs} if isinstance(margin, dict) else margin,
         "points": {arm: points for arm, points in terms.points.items() if arm in arms},
         "dropped": [*terms.dropped, *(arm for arm in terms.points if arm not in arms)],
         "steps": {env: steps for env, steps in terms.steps.items() if env in envs},

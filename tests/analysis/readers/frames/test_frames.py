@@ -2,6 +2,7 @@
 
 import pickle
 import warnings
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import analysis
+from ablate_format.decide import TERMS, Decide, Frozen, terms_of
 from tests.analysis.folders import DESIGN, sound, store
 from tests.analysis.logs import RIGHT, RUNS, by_arm, curve, results_of, write
 
@@ -146,3 +148,23 @@ def test_a_frame_is_reported_and_packed():
     pd.testing.assert_frame_equal(analysis.report(frame, out="report", figures="none"), analysis.summary("a.csv"))
     analysis.pack(frame, out="packed")
     same(analysis.comparisons, "packed", "a.csv")
+
+
+@pytest.mark.slow
+def test_filtering_a_decided_study_changes_no_verdict_or_interval():
+    envs, shown = ["A-v0", "B-v0"], {"highlight": "b", "labels": {"b": "B", "B-v0": "B"}, "colors": {"b": "#000000"}}
+    for env in envs:
+        arms = {arm: sound(arm, 8, 100 + 40 * at) for at, arm in enumerate(ARMS[:3])}
+        store(arms, env=env, report=shown | {"figures": [{"name": "teaser", "kind": "curves", "arms": ["b"]}]})
+    points, decide = {arm: [""] for arm in arms}, Decide(margin=dict.fromkeys(envs, 5.0))
+    terms = terms_of(
+        decide, {}, baseline="none", points=points, steps=dict.fromkeys(envs, 1000), algos=["ppo"], seeds=[0]
+    )
+    facts = {"best": 170, "random": 2, "reach": 168, "margin": 5, "points": dict.fromkeys(arms, "")}
+    frozen = [Frozen(env=env, algo="ppo", point="", **facts) for env in envs]
+    Path("out", TERMS).write_text(terms.model_copy(update={"frozen": frozen}).model_dump_json())
+    kept, frame = "env == 'A-v0' and arm != 'b'", analysis.load("out")
+    pd.testing.assert_frame_equal(analysis.decide(frame.query(kept)), analysis.decide("out").query(kept))
+    assert set(analysis.report(frame.query(kept), out="report", figures="none")["arm"]) == {"none", "a"}
+    with pytest.warns(analysis.InputWarning, match="terms of deciding are not used"):
+        assert "sequential" not in set(analysis.comparisons(frame.query("step < 500"))["test"])
