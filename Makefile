@@ -15,6 +15,14 @@ quick test: $(INSTALLED)
 	$(BIN)/lint-imports
 	$(BIN)/pytest -n auto --maxprocesses 4 $(CHOSEN)
 
+# The tests, with each dependency at the lowest version that pyproject.toml allows. torch keeps its pin.
+lowest:
+	$(PYTHON) -m venv .venv-lowest
+	sed -n '/"torch/d; s/^    "\(.*\)>=\(.*\)",$$/\1==\2/p' pyproject.toml > .venv-lowest/constraints.txt
+	grep '^torch==' constraints.txt >> .venv-lowest/constraints.txt
+	.venv-lowest/bin/python -m pip install --quiet --constraint .venv-lowest/constraints.txt --editable '.[dev]'
+	.venv-lowest/bin/pytest -n auto --maxprocesses 4 $(CHOSEN)
+
 bench: $(INSTALLED) .venv-rejax/.installed
 	$(BIN)/python -m benchmarks.speed
 

@@ -80,6 +80,19 @@ def test_the_plug_in_trains():
     assert ablation.run(study, jobs=1, report=False)["status"].eq("done").all()
 
 
+@pytest.mark.slow
+def test_the_weights_plug_in_the_torso_and_the_newer_built_ins_learn_cartpole():
+    Path("mine.py").write_text(examples("docs/plug-ins.md", "python")[1] + examples("docs/networks.md", "python")[0])
+    assert set(ablation.check("mine.py:MaxNorm")["outcome"]) == {"ok"}
+    arms = tomllib.loads(examples("docs/networks.md", "toml")[0])["arms"] | {
+        "none": {"weights": ["mine.py:MaxNorm", "decay"], "features": "rms-norm", "value": "hl-gauss"},
+        "recent": {"observation": "sphere", "features": "l2", "value": "two-hot", "weights": "project"},
+    }
+    study = write_study(algos=["ppo"], steps=60_000, train={"lr": 1e-3}, arms=arms)
+    ablation.run(study, out="out", jobs=1, report=False)
+    assert analysis.run_scores("out").groupby("arm")["final"].mean().gt(150).tolist() == [True] * 3
+
+
 def test_the_entry_point_installs_the_plug_in():
     [(group, entries)] = tomllib.loads(examples("docs/plug-ins.md", "toml")[1])["project"]["entry-points"].items()
     [(name, reference)] = entries.items()
@@ -172,7 +185,8 @@ def test_the_coverage_of_a_trained_population_is_measured(ablate):
 
 
 def test_every_setting_and_normalizer_is_documented():
-    studies, normalizers = read("docs/studies.md"), read("docs/normalizers.md")
+    studies = "".join(read(f"docs/{page}.md") for page in ("studies", "networks", "environments"))
+    normalizers = read("docs/normalizers.md")
     assert [
         key for key in [*Train.model_fields, *Atari.model_fields, *Evaluation.model_fields] if f"`{key}`" not in studies
     ] == []

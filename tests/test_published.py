@@ -8,7 +8,7 @@ import pytest
 
 import analysis
 from ablation.launch.launch import prepare
-from ablation.launch.planning.existing import same_settings
+from ablation.launch.planning.existing import same_settings, with_stored_starts
 from tests.studies import ROOT
 
 PUBLISHED = ROOT / "results" / "published"
@@ -44,4 +44,6 @@ def test_the_committed_runs_are_whole_parts_of_the_study_file(study):
         stored = {tuple(each[key] for key in planned[0].identity): each["settings"] for each in manifests}
         own = [run for run in planned if (run.env, run.algo) == (manifests[0]["env"], manifests[0]["algo"])]
         assert len(stored) == len(own)
-        assert all(same_settings(stored[tuple(run.identity.values())], run.settings.model_dump()) for run in own)
+        for run in own:
+            settings = stored[tuple(run.identity.values())]
+            assert same_settings(settings, with_stored_starts(run.settings, settings).model_dump())
