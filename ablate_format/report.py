@@ -137,7 +137,7 @@ def parse_report(
     groups: dict[str, Iterable[FigureOrder | TableOrder]] = {"figures": report.figures, "tables": report.tables}
     for key, orders in groups.items():
         for index, order in enumerate(orders):
-            check_order(order, f"report.{key}[{index}]", arms, envs, algos, scores)
+            check_order(order, f"report.{key}[{index}]", arms, envs, algos, scores, report.math)
     return report
 
 
@@ -162,6 +162,7 @@ def check_order(
     envs: Collection[str] | None = None,
     algos: Collection[str] | None = None,
     metrics: Collection[str] | None = None,
+    math: bool = False,
 ) -> None:
     """Whether its kind and names exist. Here `metrics` are all of them."""
     if not _FILE_NAME.fullmatch(order.name):
@@ -171,6 +172,8 @@ def check_order(
     _require_known(f"{key}.env", "environment", order.env, envs)
     _require_known(f"{key}.algo", "algorithm", order.algo, algos)
     _require_known(f"{key}.metric", "metric", filter(None, [order.metric]), metrics)
+    with about(f"{key}.caption"):
+        _check_formulas(order.caption if order.caption and math else "")
     for name in Selection.model_fields:
         _require_distinct(f"{key}.{name}", getattr(order, name))
     if isinstance(order, TableOrder) and order.columns:
@@ -198,7 +201,11 @@ def _check_label(label: str, math: bool) -> None:
         raise InputError(f"a label must be visible text on one line{hint}")
     if len(label) > _LONGEST_LABEL:
         raise InputError(f"the label has {len(label):,} characters, and the limit is {_LONGEST_LABEL}")
-    for formula in MATH.findall(label) if math else ():
+    _check_formulas(label if math else "")
+
+
+def _check_formulas(text: str) -> None:
+    for formula in MATH.findall(text):
         from matplotlib.mathtext import MathTextParser
 
         # Matplotlib knows only mathematics, except inside \text, so LaTeX is handed no other command.

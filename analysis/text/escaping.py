@@ -20,8 +20,8 @@ from ablate_format.report import MATH
 DIGIT_SPACE = "\N{FIGURE SPACE}"  # pads a number, so that those of a column line up
 _OPEN, _CLOSE, _UNBROKEN = "\ufdd0", "\ufdd1", "\ufdd2"
 _CODE, _END_CODE = "\ufdd3", "\ufdd4"
-_NAME = re.compile(f"{_CODE}(.*?){_END_CODE}")
-_MARKED = re.compile(f"{_OPEN}(.*?){_CLOSE}")
+_NAME = re.compile(f"{_CODE}(.*?){_END_CODE}", re.DOTALL)
+_MARKED = re.compile(f"{_OPEN}(.*?){_CLOSE}", re.DOTALL)
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _NUMBER = re.compile(r"[+-]?\d+\.?\d*(e[+-]?\d+)?")
 _SYMBOLS = {

@@ -42,7 +42,10 @@ class PaperFigure(Figure):
 def render(sheet: Sheet, width: float | None = None, height: float | None = None) -> PaperFigure:
     width = width or WIDTHS["column" if sheet.columns == 1 else "page"]
     panels, columns = list(sheet.panels), sheet.columns
-    if columns > (fitting := max(int(width / sheet.narrowest), 1)):
+    names = max(
+        (length(line) for panel in panels if panel for row in panel.rows for line in row.split("\n")), default=0
+    )
+    if columns > (fitting := max(int((width - names / CHARACTERS) / sheet.narrowest), 1)):
         panels, columns = [panel for panel in panels if panel], fitting
     cells = {divmod(index, columns): panel for index, panel in enumerate(panels) if panel}
     rows = max(cells)[0] + 1

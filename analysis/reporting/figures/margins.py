@@ -16,7 +16,7 @@ from analysis.reporting.figures.style import CHARACTERS
 from analysis.text.escaping import figure_text, wrapped
 
 Cell = tuple[int, int]  # row and column
-_LINE = 0.125  # inches for a line of text
+_LINE = 0.135  # inches for a line of text
 _PAD = 0.03
 _OVERHANG = 0.13  # of the last number on an x axis
 _LEAST = 0.2  # for a panel, however long the text around it

@@ -70,8 +70,8 @@ def plot(
     for key in keys.keys() - FigureOrder.model_fields.keys():
         raise TypeError(str(unknown("option", key, [*FigureOrder.model_fields, *Report.model_fields])))
     order = parse_table(FigureOrder, keys | {"kind": kind}, "plot")
-    check_order(order, "plot", metrics=experiment.metrics)
     view = view_of(experiment, style).restyled(looks)
+    check_order(order, "plot", metrics=experiment.metrics, math=view.style.math)
     with about("plot"):
         require_present(view, order)
     with about(f"cannot plot {kind}"):

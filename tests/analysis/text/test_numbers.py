@@ -1,0 +1,24 @@
+import math
+import re
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from analysis.text import numbers
+from analysis.text.escaping import plain
+
+
+def test_a_column_has_the_precision_of_its_largest_number_unless_that_hides_the_typical_interval():
+    assert numbers.intervals([(480.4, 470, 491), (9.26, 4, 14.6), (math.nan,) * 3]) == [
+        "480 [470, 491]",
+        "9 [4, 15]",
+        "",
+    ]
+    close = numbers.plus_minus([(480.44, 480.14, 480.74), (-0.01, -0.21, 0.19), (22.06, math.nan, math.nan)])
+    assert [plain(cell) for cell in close] == ["480.4 ± 0.3", "0.0 ± 0.2", "22.1"]
+
+
+@given(st.lists(st.tuples(st.floats(-1e6, 1e6), st.floats(0, 1e3)), min_size=1))
+def test_every_number_of_a_column_has_the_same_decimals(rows):
+    cells = numbers.intervals([(mean, mean - half, mean + half) for mean, half in rows])
+    assert len({len(decimals) for decimals in re.findall(r"(?<![\d.e])(?<!e[+-])\d+\.?(\d*)", " ".join(cells))}) == 1
