@@ -30,7 +30,7 @@ def command(
     launch = options.launch_from(study, flags)
     notes, outlook, decides = rounds.notes(launch), rounds.outlook(launch), launch.grid.study.decide is not None
     _show_arms(overview(launch.grid, outlook), launch.grid.study.baseline)
-    for note in [*launch.found.notes, *notes]:
+    for note in [*launch.found.notes, *notes, *outlook.notes]:
         terminal.say(note)
 
     least = [launch.cohorts(runs) for runs in outlook.least]
@@ -38,7 +38,7 @@ def command(
     if not decides:
         terminal.say(f"{_runs(least)} of {len(launch.selected)} runs to train ({_steps(least)}) into {launch.root}")
     elif not _runs(most):
-        terminal.say(f"Nothing to train: deciding needs no more runs in {launch.root}")
+        terminal.say(f"Nothing to train into {launch.root}")
     else:
         terminal.say(f"At least {_runs(least):,} runs to train ({_steps(least)}), if every arm stops at its next look")
         terminal.say(f"At most {_runs(most):,} ({_steps(most)}), if none stops before the cap, into {launch.root}")

@@ -81,6 +81,7 @@ def _renamed(launch: Launch, stored: Terms) -> dict[str, str]:
 
 def _train_in_rounds(trainer: Trainer, terms: Terms, observer: progress.Observer) -> bool:
     from analysis.rounds import standing
+    from analysis.text.numbers import counted
 
     launch = trainer.launch
     cache: Cache = {}
@@ -88,7 +89,7 @@ def _train_in_rounds(trainer: Trainer, terms: Terms, observer: progress.Observer
     trainer.membership.publish(sorted(stored))
     if stored:  # they may complete the first look, which freezes the random policy's score
         trainer.train([])
-    tried: set[Identity] = set()
+    tried = set(stored)  # one of these is needed only if it is damaged
     while not signals.requested:
         found = standing(launch.root, terms, cache)
         terms = _store(launch, found.terms)
@@ -97,12 +98,12 @@ def _train_in_rounds(trainer: Trainer, terms: Terms, observer: progress.Observer
         wanted = _runs(launch, found.needed)
         # A run that has failed holds its look open until the next launch.
         if not (runs := [run for run in wanted if (*run.group, run.seed) not in tried]):
-            for note in _conclusion(launch, found):
+            for note in [*_obstacles(launch, found), _conclusion(launch, found)]:
                 observer.note(note)
             return not wanted and (bool(launch.options.only) or not any(each.open for each in found.decisions))
         tried.update((*run.group, run.seed) for run in runs)
         cohorts = [cohort for share in _shares(launch, runs) for cohort in launch.cohorts(share)]
-        observer.note(f"{_aim(found, runs)}: training {len(runs)} runs {whereabouts(launch, cohorts)}")
+        observer.note(f"{_aim(found, runs)}: training {counted(len(runs), 'run')} {whereabouts(launch, cohorts)}")
         trainer.train(cohorts)
     return False
 
@@ -139,13 +140,18 @@ def _aim(found: "Standing", runs: Sequence[RunSpec]) -> str:
     return " and ".join([*aims, *([f"look at {max(looks)} seeds"] if looks else [])]).capitalize()
 
 
-def _conclusion(launch: Launch, found: "Standing") -> list[str]:
+def _conclusion(launch: Launch, found: "Standing") -> str:
     open_arms = sum(each.open for each in found.decisions)
     if not open_arms:
-        return [*found.notes, "Every arm has stopped"]
+        return "Every arm has stopped"
     left_out = len(found.needed) - len(_runs(launch, found.needed))
-    why = f". They need {left_out} runs that --only leaves out" if left_out else ""
-    return [*found.notes, f"{open_arms} of {len(found.decisions)} comparisons are still open{why}"]
+    why = f". Runs that they need and --only leaves out: {left_out}" if left_out else ""
+    return f"Comparisons still open: {open_arms} of {len(found.decisions)}{why}"
+
+
+def _obstacles(launch: Launch, found: "Standing") -> list[str]:
+    damaged = not launch.found.finished.isdisjoint(found.needed) and any(each.held for each in found.decisions)
+    return [*found.notes, *["--retrain-damaged trains damaged runs again"] * damaged]
 
 
 def outlook(launch: Launch) -> Outlook:
@@ -160,7 +166,7 @@ def outlook(launch: Launch) -> Outlook:
         [_runs(launch, (run for run in runs if run not in finished)) for runs in _ahead(found, finished, hopeful)]
         for hopeful in (True, False)
     )
-    return Outlook(_runs(launch, sorted(finished)), least, most)
+    return Outlook(_runs(launch, sorted(finished)), least, most, _obstacles(launch, found))
 
 
 def _ahead(found: "Standing", finished: set[Identity], hopeful: bool) -> list[list[Identity]]:

@@ -2,6 +2,8 @@
 
 import json
 import re
+import signal
+import tomllib
 from pathlib import Path
 
 import numpy as np
@@ -11,11 +13,12 @@ from scipy import stats
 
 import ablation
 import analysis
-from ablate_format.decide import read_terms
+from ablate_format.decide import Decide, read_terms
+from ablation.launch.scheduling.membership import Membership
 from ablation.launch.workers import job, local
 from analysis.rounds import standing
 from tests.launch.faulty import interrupt, run
-from tests.studies import PLUGINS, files, learned, write_study
+from tests.studies import PLUGINS, ROOT, files, learned, write_study
 
 pytestmark = pytest.mark.slow
 
@@ -126,7 +129,7 @@ def test_only_trains_its_part_of_a_round_and_says_what_is_left(ablate, undisturb
     write_study(**SMALL)
     status, out, _ = ablate("run", "study.toml", "--out", "out", "--only", "arm=fast", "--jobs", 1, "--no-report")
     assert status == 0
-    assert "2 of 2 comparisons are still open. They need 32 runs that --only leaves out" in out
+    assert "Comparisons still open: 2 of 2. Runs that they need and --only leaves out: 32" in out
     assert seeds() == {("fast", ""): list(range(16))}
     run()
     assert outcome() == undisturbed
@@ -149,6 +152,43 @@ def test_a_failed_run_holds_its_look_open_and_no_seed_takes_its_place(ablate, mo
     assert {arm: (each.n, each.open) for arm, each in decisions().items()} == {"same": (18, False), "fast": (16, True)}
     assert ablate("run", "study.toml", "--out", "out", "--jobs", 1, "--no-report")[0] == 0
     assert decisions()["fast"].n == 18
+
+
+def test_a_damaged_run_holds_its_look_open_until_it_is_trained_again(ablate):
+    write_study(arms={"none": {}, "same": CLIPS_NOTHING}, decide={"max_seeds": 3})
+    run()
+    sound = outcome()
+    Path("out/CartPole-v1/a2c/same/seed-2/episodes.csv").write_text("step,return,length\n")
+    status, out, _ = ablate("run", "study.toml", "--out", "out", "--no-report")
+    assert (status, "training" in out) == (1, False)
+    assert "--retrain-damaged" in out
+    assert "seed 2 of same: damaged" in ablate("plan", "study.toml", "--out", "out")[1]
+    run(retrain_damaged=True)
+    assert decisions()["same"].looks == sound[2]["same"]
+
+
+def test_a_renamed_arm_changes_no_term_even_if_the_launch_is_stopped_after_moving_it(monkeypatch):
+    class Mine(ablation.Normalizer):
+        site = "reward"
+
+        def apply(self, state, x, context):
+            return x / 2
+
+    def study(name):
+        arms = {"none": {}, name: {"reward": Mine}}
+        return {"envs": ["CartPole-v1"], "algos": ["a2c"], "steps": 400, "arms": arms, "evaluation": {"episodes": 0}}
+
+    options = {"max_seeds": 2, "jobs": 1, "report": False}
+    ablation.run(study("old"), **options)
+    before = decisions("results/study")
+    with monkeypatch.context() as stopped:
+        stopped.setattr(Membership, "tidy_finished", lambda *_, **__: signal.raise_signal(signal.SIGINT))
+        with pytest.raises(KeyboardInterrupt):
+            ablation.run(study("new"), **options)
+    assert Path("results/study/CartPole-v1/a2c/new").exists()
+    ablation.run(study("new"), **options)
+    assert read_terms(Path("results/study")).changes == []
+    assert decisions("results/study")["new"].looks == before["old"].looks
 
 
 def test_diverged_runs_count_and_are_not_replaced():
@@ -202,6 +242,11 @@ def test_plan_gives_the_least_and_the_most(ablate):
     assert "At least 96 runs to train (38,400 steps)" in out
     assert "At most 1,536 (614,400 steps)" in out
     assert not Path("results").exists()
+
+
+def test_the_manual_gives_the_defaults():
+    table = re.search(r"```toml\n(.*?)```", (ROOT / "docs/deciding.md").read_text("utf-8"), re.DOTALL)[1]
+    assert tomllib.loads(table)["decide"] == Decide().model_dump()
 
 
 @pytest.mark.parametrize("command", ["run", "plan"])

@@ -34,6 +34,7 @@ class Outlook(NamedTuple):
     done: Sequence[RunSpec]
     least: Sequence[Sequence[RunSpec]]
     most: Sequence[Sequence[RunSpec]]
+    notes: Sequence[str] = ()  # such as what holds a look open
 
 
 @dataclass(frozen=True)
