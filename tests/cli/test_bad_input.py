@@ -39,7 +39,7 @@ def refused(ablate):
         ({"train": {"gamma": 1.5}}, "train.gamma: must be less than or equal to 1, not 1.5"),
         ({"train": {"shared": 1}}, "train.shared: must be true or false, not 1"),
         ({"train": {"hidden": [64, 0]}}, "train.hidden[1]: must be greater than or equal to 1"),
-        ({"train": {"network": "cnn"}}, "must be 'mlp', 'small-cnn', 'nature-cnn' or"),
+        ({"train": {"network": "cnn"}}, "must be 'mlp', 'small-cnn', 'nature-cnn', 'minatar-cnn' or your own"),
         ({"train": {"network": "small-cnn"}}, "small-cnn needs images"),
         ({"train": {"minibatches": 41}}, "a rollout has only 40 steps"),
         ({"train": 3}, "train: must be a table, not 3"),

@@ -76,10 +76,12 @@ def test_list(ablate):
 def test_init_writes_a_study_that_is_valid_with_its_comments_switched_on(ablate):
     assert ablate("init")[0] == 0
     assert ablation.plan("study.toml")["arm"].tolist() == ["none", "obs", "gc+an"]
-    text = re.sub(r"^# (\[|\w+ = )", r"\1", Path("study.toml").read_text(), flags=re.MULTILINE)
+    text = re.sub(r"^# (\[|[\w-]+ = )", r"\1", Path("study.toml").read_text(), flags=re.MULTILINE)
+    # Its two `envs` are alternatives, and CartPole has no such `info`.
+    text = re.sub(r"^(envs = \[\{|success = ).*", "", text, flags=re.MULTILINE)
     Path("study.toml").write_text(text)
     Path("mine.py").write_text("from tests.plugins import RmsReward as MyNormalizer")
-    assert len(ablation.plan("study.toml")) == (6 + 3) * 3  # the factors add three arms to `none`
+    assert len(ablation.plan("study.toml")) == (6 + 3 + 3) * 3  # six arms, one at three points, three from factors
 
 
 @pytest.mark.slow
