@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import closing
+from functools import partial
 
 import numpy as np
 import torch
@@ -16,8 +17,10 @@ from ablation.training.agent import Agent
 from ablation.training.episodes import Episode
 from ablation.training.noise import action_noise
 from ablation.training.rollout import forget, policy_step
+from ablation.training.routines import lasting_policy
 
 _BLOCK = 32  # steps' worth of action noise drawn at once
+_LONG = 1001  # steps: an episode that outlasts the usual time limits repays recording the policy
 
 
 @torch.no_grad()
@@ -55,8 +58,11 @@ def _play(
     """The `[runs, envs]` scores and lengths of the first episodes, where `playing` asks for one."""
     scores, lengths = np.zeros(playing.shape), np.zeros(playing.shape, np.int64)
     observations, memory = envs.reset(), agent.blank_memory(playing.shape[1])
+    act, steps = partial(policy_step, agent), 0
     while playing.any():
-        choice = policy_step(agent, observations, next(noise), memory)
+        if (steps := steps + 1) == _LONG:
+            act = partial(lasting_policy(agent))
+        choice = act(observations, next(noise), memory)
         outcome = envs.step(agent.playable(choice.actions))
         observations, memory = outcome.observations, forget(choice.memory, outcome)
         points = outcome.rewards if outcome.points is None else outcome.points

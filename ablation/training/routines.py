@@ -14,7 +14,7 @@ from ablation.envs.tensor import TensorEnvs
 from ablation.study.settings import Train
 from ablation.training.agent import Agent
 from ablation.training.noise import Noise
-from ablation.training.rollout import Rollout, collect, policy_step
+from ablation.training.rollout import Choice, Rollout, collect, policy_step
 from ablation.training.update import update
 
 _WORTH_RECORDING = 12  # rollouts: a rough guess at how many repay a CPU for recording and checking
@@ -39,11 +39,20 @@ def routine(agent: Agent, envs: Envs, noise: Noise, steps: int) -> Routine:
     if capture and agent.train.rollout and isinstance(envs, TensorEnvs) and envs.recordable:
         return _all_in_one(agent, envs, noise, capture)
     if capture:
-        acting = agent.state.only(lambda leaf: leaf.acts)
-        play = partial(play, act=Replayed("The policy step", partial(policy_step, agent), capture, acting))
+        play = partial(play, act=_replayed_policy(agent, capture))
     # With whole episodes every update has another shape.
     learn = Replayed("The update", partial(update, agent), capture if agent.train.rollout else None, agent.state)
     return partial(_advance, agent, play, learn, noise.for_minibatches)
+
+
+def lasting_policy(agent: Agent) -> Callable[..., Choice]:
+    """`policy_step`, for very many steps outside training."""
+    capture = _capture(agent, _WORTH_RECORDING * agent.train.batch) if agent.parameters.is_cpu else None
+    return _replayed_policy(agent, capture) if capture else partial(policy_step, agent)
+
+
+def _replayed_policy(agent: Agent, capture: Capture) -> Callable[..., Choice]:
+    return Replayed("The policy step", partial(policy_step, agent), capture, agent.state.only(lambda leaf: leaf.acts))
 
 
 def slow_rollouts(agent: Agent, steps: int) -> int:

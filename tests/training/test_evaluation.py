@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from functools import partial
 from pathlib import Path
 
 import gymnasium
@@ -186,6 +187,15 @@ def test_a_copy_whose_episode_is_over_rests_and_changes_nothing(monkeypatch):
     assert len(steps) == sum(episode.length for episode in episodes)
     monkeypatch.setattr(GymEnvs, "pause", lambda *_: None)
     assert evaluate(agent, source, [0, 1], Evaluation(episodes=16), 0) == episodes
+
+
+@pytest.mark.filterwarnings("error:.*could not be recorded")
+def test_a_long_episode_is_played_from_a_recording_with_the_same_result(monkeypatch, numerics):
+    agent, _, source = make_agent(envs=["Pendulum-v1"], arms={"a": EVERY_SITE}, train={"recurrent": True})
+    play = partial(evaluate, agent, source, [0, 1], Evaluation(episodes=3, max_length=30), 0)
+    eager = play()
+    monkeypatch.setattr("ablation.training.evaluation._LONG", 5)
+    assert play() == eager
 
 
 def test_bad_input(ablate, monkeypatch):
