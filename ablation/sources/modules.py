@@ -27,8 +27,8 @@ def is_users(name: str) -> bool:
 def text_of(name: str) -> bytes | None:
     """The source of an imported module, as it is on disk now. A package without `__init__.py` has an empty one."""
     module = sys.modules.get(name)
-    path: str | None = getattr(module, "__file__", None)
-    if path is None:
+    path = str(getattr(module, "__file__", None) or "")
+    if not path:
         return b"" if hasattr(module, "__path__") else None
     try:
         return Path(path).read_bytes() if path.endswith(".py") else None
