@@ -184,7 +184,7 @@ def check_order(
         _require_distinct(f"{key}.columns", order.columns)
 
 
-def _orders(kind: type[_Model], entries: list[object], key: str) -> list[_Model]:
+def _orders(kind: type[_Model], entries: list[Any], key: str) -> list[_Model]:
     if len(entries) > _MOST_ORDERS:
         raise InputError(f"{key}: there are {len(entries):,}, and the limit is {_MOST_ORDERS}")
     orders: list[Any] = [parse_table(kind, entry, f"{key}[{index}]") for index, entry in enumerate(entries)]

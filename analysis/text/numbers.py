@@ -19,10 +19,11 @@ def interval(mean: float, low: float = math.nan, high: float = math.nan, sign: s
     return f"{mean:{sign}{form}}" + ("" if math.isnan(low) else f" [{low:{form}}, {high:{form}}]")
 
 
-def precision(estimates: Iterable[Sequence[float]]) -> str:
+def precision(estimates: Iterable[Sequence[float]], apart: Sequence[tuple[float, float]] = ()) -> str:
     """One format for a column of `(mean,)` or `(mean, low, high)`.
 
     The largest number gets three significant digits. A typical mean, and a typical half-width, get one at least.
+    Up to two more keep each pair in `apart` from looking the same.
     """
     rows = [row for row in estimates if math.isfinite(row[0])]
     sizes = [abs(value) for row in rows for value in row if math.isfinite(value) and value]
@@ -32,12 +33,14 @@ def precision(estimates: Iterable[Sequence[float]]) -> str:
     halves = [half for row in rows if len(row) > 1 and 1e-9 * abs(row[0]) < (half := (row[2] - row[1]) / 2) < math.inf]
     wanted = [(max(sizes), 3), *((median(typical), 1) for typical in (means, halves) if typical)]
     places = max(0, *(digits - 1 - math.floor(math.log10(size)) for size, digits in wanted))
+    for _ in range(2):
+        places += any(one != other and round(one, places) == round(other, places) for one, other in apart)
     return f"z.{places}f" if places <= 6 and max(sizes) < 1e9 else "z.2e"
 
 
-def intervals(estimates: Sequence[Sequence[float]], sign: str = "") -> list[str]:
+def intervals(estimates: Sequence[Sequence[float]], sign: str = "", form: str = "") -> list[str]:
     """A column of `(mean,)` or `(mean, low, high)`, at one precision."""
-    form = precision(estimates)
+    form = form or precision(estimates)
     return [
         f"{mean:{sign}{form}}" + (f" [{ends[0]:{form}}, {ends[1]:{form}}]" if ends and not math.isnan(ends[0]) else "")
         if not math.isnan(mean)

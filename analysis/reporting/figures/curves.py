@@ -194,7 +194,7 @@ def _panel(brief: Brief, family: Family, group: Sequence[Series], arms: Sequence
             entries["random policy"] = axes.axhline(results.random[family.env].mean, **GUIDE)
         about = results.metrics.get(brief.metric)
         if series == RETURN and about and (goal := about.threshold(family.env)) is not None:
-            entries[f"threshold of {view.label(brief.metric)}"] = axes.axhline(goal, **GUIDE | {"linestyle": "-"})
+            entries[f"threshold of {view.label(brief.metric)}"] = axes.axhline(goal, color="0.45", lw=0.6, zorder=1)
         if series.label.endswith(("clip rate", "floored")):
             top = min(axes.get_ylim()[1], 1.03)
             axes.set_ylim(-top / 30, top)

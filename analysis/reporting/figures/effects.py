@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 from matplotlib.artist import Artist
@@ -19,8 +20,8 @@ from analysis.reporting.prose import captions
 from analysis.reporting.view import NothingToShow, Row, by_family
 from analysis.text import numbers
 
-ZERO = {"color": "0.3", "linewidth": 0.6, "zorder": 1}
-_MARGIN = {"color": "#009e73", "alpha": 0.2, "linewidth": 0, "zorder": 0.5}
+ZERO: dict[str, Any] = {"color": "0.3", "linewidth": 0.6, "zorder": 1}
+_MARGIN: dict[str, Any] = {"color": "#009e73", "alpha": 0.2, "linewidth": 0, "zorder": 0.5}
 
 
 def seeds(brief: Brief, families: Sequence[Family]) -> Sheet:
@@ -126,7 +127,7 @@ def _seeds(brief: Brief, family: Family, arms: Sequence[str], axes: Axes) -> Ent
         lost = np.array([each.diverged for each in runs])
         # The golden ratio spreads the dots evenly, and the same way every time.
         heights = row + 0.6 * (np.arange(len(runs)) * 0.618 % 1 - 0.5)
-        dots = {"color": brief.looks[arm].color, "markersize": 3 if len(runs) < 50 else 2}
+        dots: dict[str, Any] = {"color": brief.looks[arm].color, "markersize": 3 if len(runs) < 50 else 2}
         axes.plot(scores[~lost], heights[~lost], "o", alpha=0.6, markeredgewidth=0, **dots)
         if lost.any():
             axes.plot(scores[lost], heights[lost], "x", markeredgewidth=0.8, **dots)

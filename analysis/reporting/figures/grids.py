@@ -109,7 +109,7 @@ def small_multiples(brief: Brief, subjects: Sequence[Subject], arms: Sequence[st
             return None
         plain = subject.panel([name for name in (view.baseline, arm) if name in subject.arms])
         verdict = view.comparisons(subject.family, brief.metric).get(arm, {}).get("verdict", "")
-        return replace(plain, draw=partial(_one_of_many, brief, plain, arm, verdict), **names)  # type: ignore[arg-type]
+        return replace(plain, draw=partial(_one_of_many, brief, plain, arm, verdict), **names)
 
     if len(subjects) > 3 and _have_room(brief, subjects):
         parts = [(view.label(own.env), view.place(own._replace(env=""))) for own in apart]
@@ -136,7 +136,7 @@ def _one_of_many(brief: Brief, panel: Panel, arm: str, verdict: str, axes: Axes)
         line.set_linestyle("-")
     if verdict in TINTS:
         axes.set_facecolor(TINTS[verdict])
-        axes.annotate(MARKS[verdict], (1, 0), (-1, 4), "axes fraction", "offset points", ha="right", zorder=9)
+        axes.annotate(MARKS[verdict], (1, 1), (0.7, 0), "axes fraction", "offset points", va="top")
         entries[f"{MARKS[verdict]} {verdict}"] = Patch(facecolor=TINTS[verdict], edgecolor="0.6", linewidth=0.4)
     return entries
 

@@ -17,7 +17,7 @@ from ablate_format.report import WIDTHS
 from analysis.errors import InputError
 from analysis.reporting.figures.margins import arrange
 from analysis.reporting.figures.sheets import Entries, Panel, Sheet
-from analysis.reporting.figures.style import CHARACTERS, MEDIUM, paper_style
+from analysis.reporting.figures.style import CHARACTERS, LEADING, MEDIUM, paper_style
 from analysis.text.escaping import figure_text, length, plain, wrapped
 from analysis.text.numbers import counted
 
@@ -90,7 +90,7 @@ def _draw(panels: Sequence[Panel], places: Sequence[Axes], wide: float, tall: fl
         axes.yaxis.set_major_locator(MaxNLocator(3 if tall < 0.7 else 4 if tall < 1.3 else 6, steps=[1, 2, 2.5, 5, 10]))
         entries |= panel.draw(axes)
         if panel.rows:
-            axes.set_yticks(range(len(panel.rows)), [figure_text(row) for row in panel.rows])
+            axes.set_yticks(range(len(panel.rows)), [figure_text(row) for row in panel.rows], linespacing=LEADING)
             axes.set_ylim(len(panel.rows) - 0.5, -0.5)
         for axis, key in (("x", panel.x), ("y", panel.y)):
             if key is not None and axes.has_data():
@@ -113,7 +113,9 @@ def _legend(figure: Figure, entries: Entries, note: str) -> float:
     for rows in range(fewest, max(len(entries), fewest) + 1):
         options = _LEGEND | {"ncols": -(-len(entries) // rows) or 1, "borderpad": 0, "borderaxespad": 0.2}
         legend = figure.legend(entries.values(), labels, loc="upper center", title=title, **options)
-        size = legend.get_window_extent().size / figure.dpi
+        for words in (legend.get_title(), *legend.texts):
+            words.set_linespacing(LEADING)
+        size = np.array(legend.get_window_extent().size) / figure.dpi
         if size[0] <= width - 0.06 or rows >= len(entries):
             break
         legend.remove()

@@ -12,11 +12,11 @@ from matplotlib.figure import Figure
 
 from analysis.errors import InputError
 from analysis.reporting.figures.sheets import Panel
-from analysis.reporting.figures.style import CHARACTERS
+from analysis.reporting.figures.style import CHARACTERS, LEADING
 from analysis.text.escaping import figure_text, wrapped
 
 Cell = tuple[int, int]  # row and column
-_LINE = 0.135  # inches for a line of text
+_LINE = 0.13  # inches for a line of text
 _PAD = 0.03
 _OVERHANG = 0.13  # of the last number on an x axis
 _LEAST = 0.2  # for a panel, however long the text around it
@@ -34,6 +34,9 @@ def arrange(
     rows, columns = (max(part) + 1 for part in zip(*panels, strict=True))
     xlabel, ylabel = _common(panels, "xlabel") * (columns > 1), _common(panels, "ylabel") * (rows > 1)
     width = figure.get_figwidth()
+    for axes in places.values():
+        for words in (axes.title, axes.xaxis.label, axes.yaxis.label):
+            words.set_linespacing(LEADING)
     edge = (_LINE + _PAD) * bool(ylabel)
     numbers, gaps = _left_sides(panels, places, columns, tall, bool(ylabel))
     wide = max((width - edge - gaps.sum() - _OVERHANG) / columns, _LEAST)

@@ -17,6 +17,7 @@ from analysis.text.escaping import wrapped
 DPI = 200
 MOST_OVERLAID = 6  # arms that are easy to tell apart in one panel
 SMALL, MEDIUM = 7, 8  # points
+LEADING = 1.1  # between the lines of a label; the font's own is far wider
 CHARACTERS = 18  # to an inch, at `MEDIUM`
 GUIDE: dict[str, Any] = {"color": "0.45", "linestyle": (0, (2, 2)), "linewidth": 0.6, "zorder": 1}
 TINTS = {"better": "#dcedf8", "worse": "#fbe5d3", "equivalent": "#e6e6e6"}

@@ -52,7 +52,7 @@ def main(view: View, families: Sequence[Family], metric: str, keys: Sequence[str
 def grid(view: View, families: Sequence[Family]) -> Table | None:
     """Each verdict on the leading metric, in a word, with its difference."""
     metric = view.experiment.metric
-    tests = {family: rows for family in families if (rows := view.comparisons(family, metric))}
+    tests = {family: found for family in families if (found := view.comparisons(family, metric))}
     if not (arms := [arm for arm in view.arms if any(arm in rows for rows in tests.values())]):
         return None
     columns = [scores.names(view, arms)]

@@ -165,11 +165,15 @@ def _outcome(rows: Sequence[Row | None], key: str, blanks: Sequence[str] = ()) -
     def cells(name: str) -> list[float]:
         return [row[name] if row and pd.notna(row[name]) else float("nan") for row in rows]
 
-    differences, decided = numbers.intervals([estimate(row, key) for row in rows], "+"), verdicts(rows)
+    estimates, decided = [estimate(row, key) for row in rows], verdicts(rows)
+    # A decided interval must not seem to touch what it was decided against: zero, or the margin.
+    limits = [(row, row["margin"] if row["verdict"] == "equivalent" else 0) for at in decided if (row := rows[at])]
+    form = numbers.precision(estimates, [(abs(row[end]), limit) for row, limit in limits for end in ("low", "high")])
+    differences = numbers.intervals(estimates, "+", form)
     words = [word(row) if row else blanks[index] for index, row in enumerate(rows)]
     if all(row.get("test") == "sequential" for row in rows if row) and any(rows):
         header, needed = f"{key} [sequential]", ("more seeds", cells("more_seeds"))
-        against = Column("margin", "margin", numbers.intervals([(margin,) for margin in cells("margin")]))
+        against = Column("margin", "margin", numbers.intervals([(margin,) for margin in cells("margin")], form=form))
     else:
         header, needed = f"{key} [95%]", ("seeds needed", cells("seeds_needed"))
         against = Column("p", "adjusted p", [numbers.p_value(p) for p in cells("p_adjusted")])

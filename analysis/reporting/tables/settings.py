@@ -62,8 +62,8 @@ def arms(view: View) -> Table | None:
     ]
     if not rows:
         return None
-    names, texts = zip(*rows, strict=True)
-    return Table("Arms", [Column("arm", "arm", names, "l"), Column("changes", "normalizers and settings", texts, "l")])
+    names, cells = zip(*rows, strict=True)
+    return Table("Arms", [Column("arm", "arm", names, "l"), Column("changes", "normalizers and settings", cells, "l")])
 
 
 def _examples(view: View) -> dict[Family, Run]:

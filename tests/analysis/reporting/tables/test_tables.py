@@ -89,3 +89,9 @@ def test_the_hyperparameters_are_those_in_use():
         "initial_std": ["", "1.0"],
     }
     assert plain(table(kind="arms").rows[0][1]) == "no normalizer"
+
+
+def test_a_decided_interval_is_not_rounded_onto_zero():
+    """Half the interval is 12.706 x 10, at n = 2."""
+    store({"none": flat(0, 0), "a": flat(117.3, 137.3)})
+    assert table(kind="comparisons", columns=["difference"]).rows[1] == ["a", "+127.3 [0.2, 254.4]"]
