@@ -38,9 +38,9 @@ def text_of(name: str) -> bytes | None:
 
 @cache
 def _is_library(place: str) -> bool:
-    folders = [sysconfig.get_path(kind) for kind in ("stdlib", "platstdlib")]
+    folders: list[str] = [sysconfig.get_path(kind) for kind in ("stdlib", "platstdlib")]
     folders += [*site.getsitepackages(), site.getusersitepackages()]
-    ours = [Path(__file__).resolve().parents[2] / package for package in _OURS]
+    folders += [str(Path(__file__).resolve().parents[2] / package) for package in _OURS]
     path = Path(place).resolve()
-    inside = any(path.is_relative_to(Path(folder).resolve()) for folder in [*folders, *ours])
+    inside = any(path.is_relative_to(Path(folder).resolve()) for folder in folders)
     return inside or not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
