@@ -78,9 +78,9 @@ def test_a_sweep_of_a_normalizers_own_option_is_sound(rates):
 
 
 def test_a_sweep_that_has_no_finished_run_is_only_incomplete():
-    store({"none": []}, planned=[0])
+    store({"none": sound("none", status="failed")})
     for limit in (1, 2):
-        store({"x": []}, point=f"limit={limit}", planned=[0])
+        store({"x": sound("x", status="failed")}, point=f"limit={limit}")
     assert set(analysis.audit("out")["kind"]) == {"incomplete"}
 
 
