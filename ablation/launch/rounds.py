@@ -166,7 +166,10 @@ def outlook(launch: Launch) -> Outlook:
         [_runs(launch, (run for run in runs if run not in finished)) for runs in _ahead(found, finished, hopeful)]
         for hopeful in (True, False)
     )
-    return Outlook(_runs(launch, sorted(finished)), least, most, _obstacles(launch, found))
+    said = _obstacles(launch, found)
+    if any(each.point is None for each in found.decisions):
+        said.append("Until its pilots choose, an arm's further seeds are counted at one of its points")
+    return Outlook(_runs(launch, sorted(finished)), least, most, said)
 
 
 def _ahead(found: "Standing", finished: set[Identity], hopeful: bool) -> list[list[Identity]]:
