@@ -23,6 +23,11 @@ def ends_twice(steps: np.ndarray) -> bool:
     return len(late) > 1 and bool(np.median([len(part) for part in parts]) >= _SHORTEST_STRETCH)
 
 
+def starts_twice(steps: np.ndarray) -> bool:
+    """Whether rows that are in the order of writing begin in their first tenth more than once."""
+    return ends_twice(steps.max() - steps[::-1])
+
+
 def surviving(steps: np.ndarray) -> np.ndarray:
     """A mask of the rows that no later return to an earlier step has replaced."""
     returned_to = np.where(np.diff(steps) < 0, steps[1:], np.inf)

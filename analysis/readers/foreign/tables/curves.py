@@ -69,8 +69,8 @@ class Curve:
             )
         return True
 
-    def without_repeats(self, unused: Sequence[int]) -> "Curve":
-        """`unused` are the columns that might tell several runs apart."""
+    def without_repeats(self, unused: Sequence[int], seeded: bool) -> "Curve":
+        """`unused` are the columns that might tell several runs apart. A `seeded` run may have been launched twice."""
         repeated = np.unique(self.steps, return_counts=True)[1] > 1
         falls = np.flatnonzero(np.diff(self.steps) < 0) + 1
         copies = pd.MultiIndex.from_arrays([self.steps, self.returns]).duplicated() if repeated.any() else None
@@ -79,13 +79,14 @@ class Curve:
             first = self.sheet.lines[self.rows[np.argmax(self.steps == self.steps[again])]]
             problem = f"step {self.steps[again]:,} of this run is duplicated from {self.sheet.place} {first}"
             if repeated.mean() >= FINISHED_SHARE:  # a second whole run, not an attempt that was abandoned
-                mend = "Remove the copy" if copies.mean() >= 0.5 and len(repeated) > 1 else self._advice(unused)
+                mend = "If that is a copy, remove it. " * bool(copies.mean() >= 0.5) + self._advice(unused)
                 raise self.sheet.error(
                     self.rows[again],
                     f"{problem}, as are nearly all its steps. {mend}; if the rows are separate episodes of one run, "
                     "give --pool-repeats",
                 )
-        if falls.size and clocks.ends_twice(self.steps if copies is None else self.steps[~copies]):
+        distinct = self.steps if copies is None else self.steps[~copies]
+        if falls.size and (clocks.ends_twice(distinct) or (not seeded and clocks.starts_twice(self.steps))):
             back = f"the clock goes back from {self.steps[falls[0] - 1]:,} to {self.steps[falls[0]]:,}"
             mend = f"{self._advice(unused)}; if all the rows are episodes of one run, give --pool-repeats"
             raise self.sheet.error(self.rows[falls[0]], f"{back}. {mend}")

@@ -149,7 +149,7 @@ def _returns(where: str, header: Sequence[str], writers: Sequence[Tool], reading
     problem = f"{where}: no column of returns among {listed}; name it with --column"
     if writers:
         raise NoReturnsError(problem, other_values=True)
-    raise InputError(f"{problem} or, if each is an arm's, give --wide arm")
+    raise InputError(problem + " or, if each is an arm's, give --wide arm" * ("arm" not in headers.roles(header)))
 
 
 def _wide_runs(where: str, header: Sequence[str], known: Mapping[str, str], reading: Reading) -> tuple[Scores, str]:

@@ -112,7 +112,7 @@ class _Table:
                 if status and status != rows.DIVERGED:
                     logs.append(log(names | given, rows_of(steps[:0], curve.returns[:0]), unfinished=status))
                     continue
-                curves = self._curves(curve, column, unused)
+                curves = self._curves(curve, column, unused, seeded="seed" in names | given)
                 if status and not curves:  # it diverged before its first episode
                     logs.append(log(names | given, rows_of(steps[-1:], np.array([math.inf])), diverged=True))
                 for number, each in enumerate(curves):
@@ -154,7 +154,7 @@ class _Table:
             for number, part in enumerate(parts):
                 yield nth_run(names, number, len(parts)) if self.reading.runs == "rows" else names, part
 
-    def _curves(self, curve: Curve, column: int, unused: Sequence[int]) -> list[Curve]:
+    def _curves(self, curve: Curve, column: int, unused: Sequence[int], seeded: bool) -> list[Curve]:
         layout, reading = self.layout, self.reading
         curve = curve.without_gaps(column, layout.is_wide, usual=any(tool.sparse for tool in layout.tools))
         if not curve.rows.size:
@@ -168,7 +168,9 @@ class _Table:
         counted = "step" in layout.columns and "episode" in layout.columns
         episodes = self.numbers[layout.columns["episode"]] if counted else None
         return [
-            each if reading.pool_repeats or each.is_episodic(self._lengths, episodes) else each.without_repeats(unused)
+            each
+            if reading.pool_repeats or each.is_episodic(self._lengths, episodes)
+            else each.without_repeats(unused, seeded)
             for each in curves
         ]
 

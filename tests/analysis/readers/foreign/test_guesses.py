@@ -309,6 +309,7 @@ def test_an_empty_reference_cell_is_named_only_if_it_is_needed():
     ],
     ids=lambda value: value[:30] if isinstance(value, str) else "",
 )
+@pytest.mark.slow
 def test_input_beyond_a_limit_is_refused(ablate, lines, message):
     status, _, error = ablate("report", write("a.csv", *lines), "--out", "out")
     assert (status, Path("out").exists()) == (2, False)
@@ -332,3 +333,9 @@ def test_a_tools_runs_with_two_learning_rates_are_a_sweep_too():
         rows = [(*row, 0.1 if seed % 2 else 0.01) for row in curve(seed)]
         write(f"a/{seed}/progress.csv", "time/total_timesteps,rollout/ep_rew_mean,train/learning_rate", *rows)
     assert analysis.summary("a").query("metric == 'final'")["mean"].tolist()[:2] == [1, 2]
+
+
+def test_runs_without_seeds_that_are_unequally_long_or_all_alike():
+    assert "give --runs restart" in refusal(write("a.csv", "step,return", *curve(100), *curve(101)[:6]))
+    assert by_arm("a.csv", runs="restart") == {"a": [100]}
+    assert "give --runs restart" in refusal(write("a.csv", "step,return", *curve(100) * 3))

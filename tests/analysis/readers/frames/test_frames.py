@@ -92,6 +92,7 @@ def test_a_cut_in_steps_is_a_shorter_budget():
 
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=6)
 @given(factor=st.sampled_from([0.01, -1, 3]), stretch=st.integers(1, 4))
+@pytest.mark.slow
 def test_edited_returns_are_scored_and_the_old_scale_is_forgotten(tmp_path_factory, factor, stretch):
     store({arm: runs_of(arm, 100) for arm in ARMS[:2]}, root=(root := tmp_path_factory.mktemp("out")))
     frame = analysis.load(root)
