@@ -16,11 +16,12 @@ quick test: $(INSTALLED)
 	$(BIN)/pytest -n auto --maxprocesses 4 $(CHOSEN)
 
 # The tests, with each dependency at the lowest version that pyproject.toml allows. torch keeps its pin.
+# Box2D comes as a wheel, since an old Gymnasium's extra would compile it.
 lowest:
 	$(PYTHON) -m venv .venv-lowest
 	sed -n '/"torch/d; s/^    "\(.*\)>=\(.*\)",$$/\1==\2/p' pyproject.toml > .venv-lowest/constraints.txt
 	grep '^torch==' constraints.txt >> .venv-lowest/constraints.txt
-	.venv-lowest/bin/python -m pip install --quiet --constraint .venv-lowest/constraints.txt --editable '.[dev]'
+	.venv-lowest/bin/python -m pip install --quiet --constraint .venv-lowest/constraints.txt --editable '.[test]' box2d
 	.venv-lowest/bin/pytest -n auto --maxprocesses 4 $(CHOSEN)
 
 bench: $(INSTALLED) .venv-rejax/.installed
