@@ -78,7 +78,8 @@ class ActorCritic:
         self.layout = Layout(parameters)
         self.spans = [self.layout.span(part) for part in PARTS]
         # Whether the critic can wait for the end of a rollout. Images would have to be kept as floats.
-        self.critic_waits = "critic" in hidden and train.network == "mlp" and not train.recurrent
+        on_vectors = train.network == "mlp" or (torso is not None and len(observation_shape) == 1)
+        self.critic_waits = "critic" in hidden and on_vectors and not train.recurrent
 
     def initial(self, seed: int) -> tuple[Tensor, dict[str, Tensor]]:
         """One run's starting parameters, and any constants of a user's torso, which belong among its weights."""
