@@ -24,6 +24,7 @@ class Codec:
         self._parts = [_Part(path, space) for path, space in _leaves(_space(env, "observation_space"))]
         if not self._parts:
             raise InputError("its observation space is empty")
+        self._whole = None if self._parts[0].path else self._parts[0]  # the usual case, spared the joining
         self._acted = acted = _action_space(_space(env, "action_space"))
         with np.errstate(over="ignore"):
             shape = self._join([part.array(part.example) for part in self._parts]).shape
@@ -39,11 +40,13 @@ class Codec:
 
     def observation(self, value: Any) -> np.ndarray:
         """A copy, since an environment may write its next observation into the same array."""
+        if self._whole:
+            return self._whole.array(value)
         return self._join([part.array(reduce(getitem, part.path, value)) for part in self._parts])
 
     def action(self, value: np.ndarray) -> Any:
         if isinstance(self._acted, Discrete):
-            return int(value + self._acted.start)
+            return int(value) + int(self._acted.start)
         if isinstance(self._acted, MultiDiscrete):
             return (value.reshape(self._acted.shape) + self._acted.start).astype(self._acted.dtype)
         # A diverged run acts until its cohort ends, and a simulator may not survive a NaN.
@@ -75,7 +78,7 @@ class _Part:
     def array(self, value: Any) -> np.ndarray:
         space = self._space
         if isinstance(space, Discrete):
-            return _one_hot(int(value - space.start), int(space.n))
+            return _one_hot(int(value) - int(space.start), int(space.n))
         if isinstance(space, MultiDiscrete):
             indices = (np.reshape(value, space.shape) - space.start).ravel()
             return np.concatenate([_one_hot(int(i), int(n)) for i, n in zip(indices, space.nvec.flat, strict=True)])

@@ -42,17 +42,13 @@ class OwnGenerators:
         self._globals = [_GLOBALS[name]() for name in names]
         self._states = [each.seeded(seed) for each in self._globals]
 
-    def __enter__(self) -> None:
-        self._swap()
-
-    def __exit__(self, *_: object) -> None:
-        self._swap()
-
-    def _swap(self) -> None:
+    def _swap(self, *_: object) -> None:
         for index, each in enumerate(self._globals):
             theirs = each.get()
             each.set(self._states[index])
             self._states[index] = theirs
+
+    __enter__ = __exit__ = _swap
 
 
 def positions() -> dict[str, object]:
