@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from ablate_format.points import tuned_point
+from ablate_format.points import TUNED, tuned_point
 from analysis.data.results import Family, Results, Seed
 from analysis.data.scores import METRICS, Arms, by_seed, members, metrics_of, values
 from analysis.stats import inference
@@ -57,7 +57,11 @@ def comparisons(
         assert standing
         decided.setdefault((each.family, standing.terms.metric), []).append(each)
     rows: list[tuple[object, ...]] = []
-    tested = [(family, metric) for family, arms in families.items() for metric in metrics_of(arms)]
+    # An arm without a sweep has the same runs under `tuned`, where more arms share the correction.
+    twice = {family._replace(point="") for family, _ in decided if family.point == TUNED}
+    tested = [
+        (family, metric) for family, arms in families.items() if family not in twice for metric in metrics_of(arms)
+    ]
     for family, metric in dict.fromkeys([*tested, *decided]):
         if (family, metric) in decided:
             rows += [_sequential(each, baseline, metric) for each in decided[family, metric]]

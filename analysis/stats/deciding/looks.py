@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from ablate_format.decide import Frozen, Terms
-from analysis.data.results import FINAL_SCORES, Family, Results
+from analysis.data.results import FINAL_SCORES, Family, Results, Seed
 from analysis.data.scores import Scored, charged
 from analysis.errors import InputError
 from analysis.stats.deciding.seeds import Place, Seeds
@@ -104,6 +104,11 @@ class FamilyLooks:
     def _pilot_count(self) -> int:
         return self.seeds.pilot_count(self.candidates)
 
+    @cached_property
+    def _pilot_seeds(self) -> set[Seed | None]:
+        swept = [arm for arm, own in self.candidates.items() if len(own) > 1]
+        return {place.seed for arm in swept for places in self._pilots(arm) for place in places}
+
     def _pilots(self, arm: str) -> list[list[Place]]:
         return [self.seeds.pilots(arm, point, self._pilot_count) for point in self.candidates[arm]]
 
@@ -123,7 +128,7 @@ class FamilyLooks:
             return {}
         reference = baseline, self.points[baseline]
         return {
-            arm: self.seeds.paired((arm, point), reference, self._pilot_count) for arm, point in self.points.items()
+            arm: self.seeds.paired((arm, point), reference, self._pilot_seeds) for arm, point in self.points.items()
         }
 
     @cached_property
@@ -204,7 +209,7 @@ class FamilyLooks:
                 wanted = self._pairs[arm][side][:n]
             elif name in self.points:
                 alone = name, self.points[name]
-                wanted = self.seeds.paired(alone, alone, self._pilot_count)[0][:n]
+                wanted = self.seeds.paired(alone, alone, self._pilot_seeds)[0][:n]
             else:
                 wanted, more[side] = [place for places in self._pilots(name) for place in places], self.terms.looks[0]
             missing = [place for place in wanted if place.scored is None]

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from ablate_format.decide import PILOTS, Terms
@@ -60,15 +60,16 @@ class Seeds:
     def pilots(self, arm: str, point: str, count: int) -> list[Place]:
         return self._at(arm, point, self._planned[0] if self._planned else self._own(arm, point)[:count])
 
-    def paired(self, arm: tuple[str, str], baseline: tuple[str, str], pilots: int) -> tuple[list[Place], list[Place]]:
+    def paired(
+        self, arm: tuple[str, str], baseline: tuple[str, str], pilots: Collection[Seed | None]
+    ) -> tuple[list[Place], list[Place]]:
         """The places of an arm and of the baseline, each at its point, side by side up to the cap."""
         if self._planned:
             return self._at(*arm, self._planned[1]), self._at(*baseline, self._planned[1])
-        own, theirs = self._own(*arm), self._own(*baseline)
         # Runs with unrelated seeds are independent, so any pairing that ignores their scores is valid.
-        orders = [own[pilots:], theirs[pilots:]]
+        own, theirs = orders = [[seed for seed in self._own(*side) if seed not in pilots] for side in (arm, baseline)]
         if 2 * len(set(own) & set(theirs)) > min(len(own), len(theirs)):
-            orders = [sorted({*own, *theirs} - {*own[:pilots], *theirs[:pilots]}, key=_natural)] * 2
+            orders = [sorted({*own, *theirs}, key=_natural)] * 2
         cap = self._terms.max_seeds
         padded = [[*order, *[None] * cap][:cap] for order in orders]
         return self._at(*arm, padded[0]), self._at(*baseline, padded[1])

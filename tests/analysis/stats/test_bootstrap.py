@@ -46,6 +46,24 @@ def test_shares_have_wilson_intervals_even_when_every_run_is_on_one_side(above):
     assert share[1:] == pytest.approx(stats.binomtest(above, 6).proportion_ci(method="wilsoncc"), abs=1e-4)
 
 
+def test_every_environments_runs_count_in_a_share():
+    [share] = bootstrap.profile([np.array([0.0, 1, 1])] * 5, np.array([0.5]))
+    assert share[1:] == pytest.approx(stats.binomtest(10, 15).proportion_ci(method="wilsoncc"), abs=1e-4)
+
+
+def test_the_interval_reaches_as_far_as_the_longer_tail_on_either_side():
+    assert bootstrap.optimality_gap([np.array([1.0, 1.1, 1.2])] * 2).high > 0.01
+    skewed = np.r_[np.zeros(16), np.ones(4)]  # one more 1 would enter the middle half
+    up, down = bootstrap.iqm([skewed] * 2), bootstrap.iqm([-skewed] * 2)
+    assert up.high - up.value == pytest.approx(down.value - down.low, rel=0.2)
+
+
+def test_an_environment_without_any_spread_does_not_widen_the_interval():
+    varying = [np.array([-1.0, 0, 1]) - 50] * 10
+    alone, halved = bootstrap.optimality_gap(varying), bootstrap.optimality_gap([*varying, *[np.ones(3)] * 10])
+    assert halved.high - halved.value == pytest.approx((alone.high - alone.value) / 2, rel=0.05)
+
+
 def test_one_run_has_no_interval():
     assert np.isnan(bootstrap.iqm([np.ones(1), np.arange(3.0)])[1:]).all()
 
@@ -136,7 +154,7 @@ def test_imported_logs_need_a_reference_or_a_range():
     [
         ("game,random\npong,1\n", "line 1: expected a header"),
         ("game,random,human\npong,1,2\nPong,1,3\n", "line 3: Pong has a row already"),
-        ("game,random,human\npong,1,\n", "line 2: the row has no environment, or no finite score"),
+        ("game,random,human\npong,1,\n", "line 2: the cell under 'human' for Pong-v0 is empty"),
         ("game,random,human\nms_pacman,1,2\nmspacman,1,3\n", "line 3: this row and line 2 both fit"),
     ],
 )

@@ -108,3 +108,24 @@ def test_runs_from_before_a_sweep_are_no_point_of_it():
     arms = {(arm, point): [score] * 2 for arm in "ab" for point, score in {"": 99, "lr=1": 1, "lr=2": 0}.items()}
     assert made.experiment(arms).summary.query("point == 'tuned' and metric == 'final'")["mean"].tolist() == [1, 1]
     assert made.decisions(arms)["b"].point == "lr=1"
+
+
+def test_an_interaction_leaves_out_both_main_effects():
+    cells = {"none": [0, 0], "a": [1, 1], "b": [2, 2], "a+b": [7, 7]}
+    assert made.experiment(cells, factors=DESIGN["factors"]).factorial["effect"][:3].tolist() == [3, 4, 4]
+
+
+def test_one_swept_arm_makes_a_sweep_and_a_range_needs_two_points_with_two_runs():
+    arms = {("a", "lr=1"): [1, 2], ("b", "lr=1"): [1, 2], ("b", "lr=2"): [5]}
+    assert made.experiment(arms).sensitivity[["low", "high"]].isna().to_numpy().tolist() == [[True, True]] * 2
+    assert made.experiment({("a", "lr=1"): [1, 2], ("b", "lr=1"): [1, 2]}).sensitivity.empty
+
+
+def test_another_tools_point_that_is_called_tuned_keeps_its_runs():
+    found = made.experiment({("a", "default"): [9, 9], ("a", "tuned"): [1, 1]})
+    assert found.summary.query("metric == 'final'")["mean"].tolist() == [9, 1]
+
+
+def test_one_point_replaces_the_runs_from_before_it():
+    arms = {"none": [1, 1], "gc": [99, 99], ("gc", "max_norm=1"): [5, 5]}
+    assert made.experiment(arms).summary.query("point == 'tuned'")["mean"].tolist()[2] == 5

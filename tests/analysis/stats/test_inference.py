@@ -1,4 +1,5 @@
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -6,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
+from analysis.experiment import Experiment
 from analysis.stats import inference
 from tests.analysis.stats import made
 
@@ -38,6 +40,7 @@ def test_without_spread_the_evidence_grows_with_the_seeds():
 def test_holm():
     adjusted = inference.holm(np.array([0.04, np.nan, 0.01, 0.03, 0.9]))
     np.testing.assert_allclose(adjusted, [0.09, np.nan, 0.04, 0.09, 0.9])
+    assert inference.holm(np.array([0.6, 0.7])).tolist() == [1, 1]
 
 
 @pytest.mark.parametrize(("effect", "comparisons"), [(0.5, 1), (1.0, 10), (-2.0, 6)])
@@ -87,3 +90,21 @@ def test_widening_multiplies_the_standard_error(test):
     arm, baseline = np.random.default_rng(0).normal(size=(2, 5))
     plain, wide = test(arm, baseline), test(arm, baseline, 1.25)
     assert wide.high - wide.estimate == pytest.approx(1.25 * (plain.high - plain.estimate))
+
+
+def test_welchs_test_needs_two_runs_on_each_side_and_a_spread_on_one():
+    assert math.isnan(inference.welch_difference(np.array([1.0, 2.0]), np.array([3.0])).low)
+    arm = np.array([1.0, 2, 4, 8])
+    assert inference.welch_difference(arm, np.zeros(3)).p == pytest.approx(stats.ttest_1samp(arm, 0).pvalue)
+    assert inference.seeds_needed(inference.paired_difference(np.ones(2), np.zeros(2)), 1) is None
+
+
+def test_a_verdict_does_not_depend_on_the_units():
+    rows = made.experiment({"none": [0, 0, 0], "x": [1e-3, 1.1e-3, 0.9e-3]}).comparisons
+    assert rows["verdict"].tolist() == ["better", "better"]
+
+
+def test_another_tools_runs_are_not_paired_with_ours():
+    ours, theirs = made.results({"none": [1, 2, 3]}), made.results({"x": [2, 4, 5]}, ours=False)
+    both = replace(ours, arms=["none", "x"], runs=[*ours.runs, *theirs.runs])
+    assert set(Experiment(both).comparisons["test"]) == {"welch"}

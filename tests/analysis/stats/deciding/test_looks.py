@@ -103,6 +103,24 @@ def test_a_gap_in_shared_seeds_is_a_missing_run_and_unrelated_seeds_are_taken_in
     assert look.difference == 400 - 8.5
 
 
+@pytest.mark.parametrize(("first", "n"), [(7, 0), (8, 16)])
+def test_seeds_count_as_shared_if_they_are_most_of_the_smaller_arms(first, n):
+    """Of x's 16, the baseline has 9 or 8. If they are shared, x lacks the lowest ones."""
+    arms = {"none": dict.fromkeys([*range(16), *range(100, 130)], 1), "x": dict.fromkeys(range(first, first + 16), 1)}
+    assert decisions(arms, ours=False)["x"].n == n
+
+
+def test_an_info_metric_is_decided_in_its_direction_from_the_start_of_training():
+    """Each made-up curve starts at 0. A diverged run has no value of its own, and counts as the highest cost."""
+    arms = {"none": [{"cost": -2}] * 16, "x": [{"final": DIVERGED}] + [{"cost": -10}] * 15}
+    assert frozen(arms, {"metric": "cost"}, metrics=METRICS) == pytest.approx((-9.5, 0, 9.5, 0.95))
+    assert decisions(arms, {"metric": "cost"}, metrics=METRICS)["x"].verdict == "better"
+
+
+def test_the_reach_of_small_scores_is_small():
+    assert frozen({"none": [0.1] * 16, "x": [0.2] * 16})[2] == pytest.approx(0.2)
+
+
 def test_the_same_seeds_are_paired_whatever_else_an_arm_has():
     luck = np.random.default_rng(0).normal(500, 300, 40)
     [look] = decisions({"none": dict(enumerate(luck)), "x": dict(enumerate(luck[:20]))})["x"].looks
@@ -172,6 +190,13 @@ def test_an_arms_own_sweep_is_decided_against_the_unswept_baseline_on_the_same_f
     arms = {"none": list(range(24)), ("gc", "max_norm=1"): [0] * 8, ("gc", "max_norm=2"): list(range(24))}
     decision = decisions(arms)["gc"]
     assert (decision.family.point, decision.point, decision.looks[0].difference) == ("tuned", "max_norm=2", 0)
+
+
+def test_an_arm_that_ran_no_pilots_loses_no_seed_to_them_and_is_compared_once():
+    fresh = dict.fromkeys(range(8, 24), 5)
+    arms = {"none": fresh, "x": fresh, ("gc", "max_norm=1"): [0] * 8, ("gc", "max_norm=2"): [5] * 24}
+    assert [each.n for each in decisions(arms).values()] == [16, 16]
+    assert set(experiment(arms, {}).comparisons["point"]) == {"tuned"}
 
 
 def test_fewer_steps_are_better_and_the_budget_stands_for_random_play():

@@ -8,7 +8,8 @@ from scipy import stats
 
 from analysis import InputError
 from analysis.experiment import Experiment
-from tests.analysis.stats.made import decisions, experiment, results, terms
+from analysis.stats.comparisons import decided
+from tests.analysis.stats.made import FAILED, decisions, experiment, results, terms
 
 ARMS = {"none": [100] * 32, "up": [500] * 16, "near": [110] * 32}
 
@@ -114,3 +115,24 @@ def test_a_part_of_a_study_shows_only_its_own_families():
 def test_one_arm_has_nothing_to_decide():
     with pytest.raises(InputError, match="none is the only arm"):
         experiment({"none": [1, 2]}, {})
+
+
+def test_the_rules_rows_name_each_arms_chosen_point():
+    arms = {"none": [1] * 8, "x": [1] * 8, ("gc", "k=1"): [1] * 8, ("gc", "k=2"): [2] * 8}
+    assert decided(experiment(arms, {}).standing)[["arm", "chosen"]].to_numpy().tolist() == [["x", ""], ["gc", "k=2"]]
+
+
+def test_a_family_outside_the_terms_gets_the_fixed_tests():
+    others = terms([*ARMS]).model_copy(update={"algos": ["a2c"]})
+    assert set(experiment(ARMS, terms=others).comparisons["test"]) == {"paired"}
+
+
+def test_many_failures_are_counted():
+    [note] = experiment({"none": [1] * 16, "x": [FAILED] * 5}, {}).standing.notes
+    assert note.endswith("is held open (seed 0 of x: failed; seed 1 of x: failed; seed 2 of x: failed; and 2 more)")
+
+
+def test_with_unequal_budgets_the_smallest_is_decided():
+    short = results(ARMS)
+    mixed = replace(short, runs=[replace(run, budget=2000) if run.arm == "up" else run for run in short.runs])
+    assert Experiment(mixed, decide={}).standing.decisions[0].verdict == "better"
