@@ -115,7 +115,7 @@ def bare_emulator(work: Work, folder: Path) -> float:
     """Random actions in as many emulators as the runs have, once they are built."""
     import numpy as np
 
-    from ablation.envs.atari.vector import emulators
+    from ablation.envs.atari.emulators import emulators
     from ablation.envs.lookup import AtariSource, find_env
     from ablation.launch.planning.resources.capacity import usable_cores
     from ablation.sources import Sources

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from ablation.envs.atari.cleanrl import Game
-from ablation.envs.atari.vector import emulators
+from ablation.envs.atari.emulators import emulators
 from ablation.envs.gym.copy import Copy
 from ablation.envs.interface import Envs, Generators, Step, draw_seeds
 from ablation.envs.lookup import AtariSource, EnvSource, GymSource, TensorSource

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ablation.envs.atari.vector import AtariEnvs
 from ablation.envs.gym.stepping import GymEnvs
 from ablation.envs.interface import Envs, Generators
 from ablation.envs.lookup import Buildable
@@ -57,6 +58,10 @@ def _play(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The `[runs, envs]` scores and lengths of the first episodes, where `playing` asks for one."""
     scores, lengths = np.zeros(playing.shape), np.zeros(playing.shape, np.int64)
+    # A normalizer of the network's inputs or features may let one environment's actions depend on what the others show.
+    independent = not (agent.sites.observation or agent.sites.features)
+    if independent and isinstance(envs, AtariEnvs):
+        envs.pause(~playing)
     observations, memory = envs.reset(), agent.blank_memory(playing.shape[1])
     act, steps = partial(policy_step, agent), 0
     while playing.any():
@@ -69,8 +74,7 @@ def _play(
         scores[playing] += points.cpu().numpy()[playing]
         lengths += playing
         playing = playing & ~outcome.finished.cpu().numpy() & (lengths < max_length)
-        # An observation normalizer may let one environment's actions depend on what the others show.
-        if isinstance(envs, GymEnvs) and not agent.sites.observation:
+        if independent and isinstance(envs, GymEnvs | AtariEnvs):
             envs.pause(~playing)
     return scores, lengths
 

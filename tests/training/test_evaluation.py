@@ -14,6 +14,8 @@ import torch
 from PIL import Image
 
 import ablation
+from ablation.envs.atari.emulators import Together
+from ablation.envs.atari.vector import AtariEnvs
 from ablation.envs.film import Film
 from ablation.envs.gym.copy import Copy
 from ablation.envs.gym.stepping import GymEnvs
@@ -187,6 +189,18 @@ def test_a_copy_whose_episode_is_over_rests_and_changes_nothing(monkeypatch):
     assert len(steps) == sum(episode.length for episode in episodes)
     monkeypatch.setattr(GymEnvs, "pause", lambda *_: None)
     assert evaluate(agent, source, [0, 1], Evaluation(episodes=16), 0) == episodes
+
+
+def test_only_the_games_that_count_are_played_which_changes_nothing(monkeypatch):
+    train = {"num_envs": 3, "recurrent": True}
+    agent, _, source = make_agent(envs=["ALE/Breakout-v5"], seeds=1, train=train, atari={"life_loss": True})
+    steps, step = [], Together.step
+    monkeypatch.setattr(Together, "step", lambda self, actions: steps.extend(actions) or step(self, actions))
+    episodes = evaluate(agent, source, [0], Evaluation(episodes=2), 0)
+    assert len({episode.length for episode in episodes}) == 2
+    assert len(steps) == sum(episode.length for episode in episodes)
+    monkeypatch.setattr(AtariEnvs, "pause", lambda *_: None)
+    assert evaluate(agent, source, [0], Evaluation(episodes=2), 0) == episodes
 
 
 @pytest.mark.filterwarnings("error:.*could not be recorded")

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 import torch
 
-from ablation.envs.atari.vector import AtariEnvs, atari_spaces, emulators
+from ablation.envs.atari.emulators import emulators
+from ablation.envs.atari.vector import AtariEnvs, atari_spaces
 from ablation.study.atari import Atari
 from tests.studies import CPU
 
