@@ -24,8 +24,9 @@ lowest:
 	.venv-lowest/bin/python -m pip install --quiet --constraint .venv-lowest/constraints.txt --editable '.[test]' box2d
 	.venv-lowest/bin/pytest -n auto --maxprocesses 4 $(CHOSEN)
 
+# Every row, or some: `make bench ROWS="memory small-cnn"`. `ROWS=quick` is the two against Rejax, in five minutes.
 bench: $(INSTALLED) .venv-rejax/.installed
-	$(BIN)/python -m benchmarks.speed
+	$(BIN)/python -m benchmarks.speed $(ROWS)
 
 gpu: $(INSTALLED)
 	$(BIN)/pytest -m cuda -n auto --maxprocesses 4

@@ -9,7 +9,7 @@ from dataclasses import replace
 import torch
 
 from benchmarks.sides import Work, ablate, bare_emulator, measure
-from benchmarks.speed import HEADER, Case, Row, report
+from benchmarks.speed import HEADER, Row, report
 
 _CARTPOLE_TARGET = 10_000_000  # steps a second, on an H100 with 16 cores
 
@@ -33,14 +33,14 @@ def main(arguments: list[str] | None = None) -> None:
     graphed, eager = (measure(ablate, replace(cartpole, replay=replay)).rate for replay in (True, False))
     verdict = "met" if graphed >= _CARTPOLE_TARGET else "missed"
     print(
-        f"| CartPole A2C, {cartpole.seeds:,} runs | {graphed:,.0f} | no CUDA graphs | {eager:,.0f} "
-        f"| {graphed / eager:.2f} | {_CARTPOLE_TARGET:,} steps/s: {verdict} | |",
+        f"| `graphs` | CartPole A2C, {cartpole.seeds:,} runs | {graphed:,.0f} steps/s | no CUDA graphs "
+        f"| {eager:,.0f} steps/s | {graphed / eager:.2f} | {_CARTPOLE_TARGET:,} steps/s: {verdict} | |",
         flush=True,
     )
 
     emulators = bare_emulator, replace(pacman, steps=max(pacman.steps // 8, 80))
-    row = Row(f"Pacman A2C, {pacman.seeds} runs", "ablate", "the bare emulators", 0.8)
-    report(Case({row.side: (ablate, pacman), row.peer: emulators}, [row]), repeats=1)
+    row = Row(f"Pacman A2C, {pacman.seeds} runs", (ablate, pacman), "the bare emulators", emulators, 0.8)
+    report({"small-cnn": row}, repeats=1)
 
 
 if __name__ == "__main__":

@@ -1,11 +1,13 @@
 """The things that the benchmarks time: ablate and its peers, each on a `Work`, in a process of its own."""
 
+import io
 import json
 import multiprocessing
 import os
 import resource
 import subprocess
 import sys
+import tarfile
 import tempfile
 import time
 from collections.abc import Callable
@@ -19,9 +21,10 @@ if TYPE_CHECKING:
 
 ROOT = Path(__file__).parents[1]
 REJAX_PYTHON = ROOT / ".venv-rejax" / "bin" / "python"
+RELEASED = "55b248d"  # the release that speed is compared with
 
 # The original study's eleven arms.
-_ELEVEN = """
+ELEVEN = """
 none = {}
 on = { observation = "running" }
 an = { advantage = "batch" }
@@ -34,6 +37,9 @@ rc = { reward = "dynamic-clip" }
 "on+an+gc" = { observation = "running", advantage = "batch", gradient = "clip-norm" }
 "rc+gc+an" = { reward = "dynamic-clip", gradient = "clip-norm", advantage = "batch" }
 """
+BUILT_IN = 'scaled = { reward = "return-scale" }'
+PLUG_IN = 'scaled = { reward = "mine.py:Mine" }'
+_MINE = "from ablation.normalizers.reward import ReturnScale\n\nclass Mine(ReturnScale): ...\n"
 
 
 @dataclass(frozen=True)
@@ -43,20 +49,22 @@ class Work:
     seeds: int
     steps: int
     network: str = "mlp"
-    eleven_arms: bool = False
+    arms: str = "none = {}"
     cores: int | None = 1  # None leaves the process all of them, and ablate its default number of workers
     device: str = "cpu"
     replay: bool = True
     max_frames: int = 108_000
 
-    def write(self, folder: Path) -> Path:
+    def write(self, folder: Path, *, evaluate: bool = False) -> Path:
+        """No peer evaluates, so neither does ablate unless asked."""
+        (folder / "mine.py").write_text(_MINE)
         path = folder / "study.toml"
         path.write_text(
             f'envs = ["{self.env}"]\nalgos = ["{self.algo}"]\nseeds = {self.seeds}\nsteps = {self.steps}\n'
             f'[train]\nnetwork = "{self.network}"\n'
             f"[atari]\nmax_frames = {self.max_frames}\n"
-            "[evaluation]\nepisodes = 0\n"  # no peer evaluates either
-            f"[arms]\n{_ELEVEN if self.eleven_arms else 'none = {}'}"
+            f"[evaluation]\n{'' if evaluate else 'episodes = 0'}\n"
+            f"[arms]\n{self.arms}"
         )
         return path
 
@@ -86,6 +94,25 @@ def ablate(work: Work, folder: Path) -> float:
     ends = [path.stat().st_mtime for path in manifests]
     starts = [end - json.loads(path.read_text())["seconds"] for end, path in zip(ends, manifests, strict=True)]
     return float(runs["steps"].sum() / (max(ends) - min(starts)))
+
+
+def launch(work: Work, folder: Path, source: Path = ROOT) -> float:
+    """By the CPU time of a whole `ablate run --no-report`, with its workers and its evaluation, and nothing cached."""
+    command = [sys.executable, "-m", "ablation", "run", str(work.write(folder, evaluate=True)), "--no-report"]
+    variables = os.environ | {"PYTHONPATH": str(source), "ABLATE_CACHE": str(folder / "cache")}
+    before = os.times()
+    ended = subprocess.run(command, cwd=folder, env=variables, capture_output=True, text=True, check=False)
+    if ended.returncode:
+        raise RuntimeError(f"the launch failed:\n{ended.stdout}{ended.stderr}")
+    after = os.times()
+    return work.steps / (after.children_user + after.children_system - before.children_user - before.children_system)
+
+
+def released_launch(work: Work, folder: Path) -> float:
+    archive = subprocess.check_output(["git", "archive", RELEASED, "ablation", "analysis"], cwd=ROOT)
+    with tarfile.open(fileobj=io.BytesIO(archive)) as files:
+        files.extractall(folder / "released", filter="data")
+    return launch(work, folder, folder / "released")
 
 
 def stable_baselines(work: Work, folder: Path) -> float:
@@ -131,6 +158,16 @@ def bare_emulator(work: Work, folder: Path) -> float:
     for actions in rows:
         envs.step(actions)
     return rows.size / (time.perf_counter() - started)
+
+
+def lacks(side: Side) -> str | None:
+    """Why it cannot be measured here."""
+    if side is rejax and not REJAX_PYTHON.exists():
+        return "`make bench` installs Rejax"
+    if side is released_launch:
+        found = subprocess.run(["git", "cat-file", "-e", RELEASED], cwd=ROOT, capture_output=True, check=False)
+        return f"this clone lacks commit {RELEASED}" if found.returncode else None
+    return None
 
 
 def measure(side: Side, work: Work) -> Reading:

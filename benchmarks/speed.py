@@ -1,121 +1,179 @@
-"""Agent steps per second on the CPU, each as a ratio to a peer that is measured in the same run.
+"""Speed on the CPU, each figure as a ratio to a peer's that is measured in the same run.
 
-Every side of a case runs in a fresh process, pinned to one core unless it says otherwise. The sides take turns, and a
+Every side of a row runs in a fresh process, pinned to one core unless it says otherwise. The sides take turns, and a
 ratio is the median over the repeats.
 """
 
 import argparse
 import statistics
 import sys
+import time
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from benchmarks.sides import REJAX_PYTHON, Reading, Side, Work, ablate, bare_emulator, measure, rejax, stable_baselines
+from benchmarks import sides
+from benchmarks.sides import Reading, Side, Work, ablate, measure
+
+Pairs = list[tuple[Reading, Reading]]  # ours and the peer's, for each repeat
+
+HEADER = """\
+| Row | Work | Figure | Against | Its figure | Ratio (range) | Target | Peak memory, MB |
+|---|---|--:|---|--:|--:|---|--:|"""
 
 
 @dataclass(frozen=True)
 class Row:
+    """Of agent steps a second, where the `target` is the least ratio."""
+
     title: str
-    side: str
-    peer: str
-    target: float  # the least ratio of the two rates
+    ours: tuple[Side, Work]
+    against: str
+    peer: tuple[Side, Work]
+    target: float
+
+    def line(self, name: str, pairs: Pairs) -> str:
+        own, peer = (statistics.median(map(self.figure, side)) for side in zip(*pairs, strict=True))
+        ratios = [self.figure(ours) / self.figure(theirs) for ours, theirs in pairs]
+        ratio = statistics.median(ratios)
+        spread = f" ({min(ratios):.2f} to {max(ratios):.2f})" if len(ratios) > 1 else ""
+        target, met = self.verdict(own, ratio)
+        # A memory figure is of one process, so it means nothing where that has workers.
+        peak = f"{max(ours.memory for ours, _ in pairs) / 1e6:,.0f}" if self.ours[1].cores == 1 else ""
+        cells = self.title, self.shown(own), self.against, self.shown(peer), f"{ratio:.2f}{spread}"
+        return f"| `{name}` | {' | '.join(cells)} | {target}: {'met' if met else 'missed'} | {peak} |"
+
+    def figure(self, reading: Reading) -> float:
+        return reading.rate
+
+    def shown(self, figure: float) -> str:
+        return f"{figure:,.0f} steps/s"
+
+    def verdict(self, figure: float, ratio: float) -> tuple[str, bool]:
+        return f"{self.target:g}", ratio >= self.target
 
 
-@dataclass(frozen=True)
-class Case:
-    sides: dict[str, tuple[Side, Work]]
-    rows: list[Row]
+class CostRow(Row):
+    """Of CPU-seconds, where the `target` is the most of them."""
+
+    def figure(self, reading: Reading) -> float:
+        return self.ours[1].steps / reading.rate
+
+    def shown(self, figure: float) -> str:
+        return f"{figure:.1f} CPU-s"
+
+    def verdict(self, figure: float, ratio: float) -> tuple[str, bool]:
+        return f"{self.target:g} CPU-s", figure <= self.target
 
 
-def _cartpole(algo: str, steps: int, times_sb3: float) -> Case:
+class MemoryRow(Row):
+    """Of peak memory, where the `target` is the most bytes. It may grow as the runs do."""
+
+    def figure(self, reading: Reading) -> float:
+        return reading.memory
+
+    def shown(self, figure: float) -> str:
+        return f"{figure / 1e6:,.0f} MB"
+
+    def verdict(self, figure: float, ratio: float) -> tuple[str, bool]:
+        linear = ratio >= self.ours[1].seeds / self.peer[1].seeds
+        return f"{self.target / 1e9:g} GB, and linear", figure <= self.target and linear
+
+
+def _cartpole(algo: str, steps: int, times_rejax: float, times_sb3: float) -> dict[str, Row]:
     work, name = Work("CartPole-v1", algo, seeds=64, steps=steps), f"CartPole {algo.upper()}"
-    lone = replace(work, seeds=1, steps=20_480)
-    sides: dict[str, tuple[Side, Work]] = {
-        "Rejax": (rejax, work),
-        "one arm": (ablate, work),
-        "eleven arms": (ablate, replace(work, seeds=20, steps=steps // 4, eleven_arms=True)),
-        "one arm, as many runs": (ablate, replace(work, seeds=220, steps=steps // 4)),
-        "SB3": (stable_baselines, lone),
-        "alone": (ablate, lone),
+    many, lone = (ablate, work), replace(work, seeds=1, steps=20_480)
+    eleven = ablate, replace(work, seeds=20, steps=steps // 4, arms=sides.ELEVEN)
+    one = ablate, replace(work, seeds=220, steps=steps // 4)
+    plug_in, built_in = ((ablate, replace(work, steps=steps // 2, arms=arm)) for arm in (sides.PLUG_IN, sides.BUILT_IN))
+    sb3 = sides.stable_baselines, lone
+    return {
+        f"rejax-{algo}": Row(f"{name}, 64 runs", many, "Rejax", (sides.rejax, work), times_rejax),
+        f"arms-{algo}": Row(f"{name}, 11 arms x 20 seeds", eleven, "one arm, as many runs", one, 0.8),
+        f"plug-in-{algo}": Row(f"{name}, 64 runs with a plug-in", plug_in, "the same built-in", built_in, 0.8),
+        f"sb3-{algo}": Row(f"{name}, 64 runs", many, "SB3", sb3, times_sb3),
+        f"lone-{algo}": Row(f"{name}, one run", (ablate, lone), "SB3", sb3, 2),
     }
-    rows = [
-        Row(f"{name}, 64 runs", "one arm", "SB3", times_sb3),
-        Row(f"{name}, 64 runs", "one arm", "Rejax", 1),
-        Row(f"{name}, 11 arms x 20 seeds", "eleven arms", "one arm, as many runs", 0.8),
-        Row(f"{name}, one run", "alone", "SB3", 2),
-    ]
-    return Case(sides, rows)
 
 
-_NATURE = Work("ALE/Pacman-v5", "a2c", seeds=1, steps=24_000, network="nature-cnn")
-_SMALL = replace(_NATURE, network="small-cnn")
+_SMALL = Work("ALE/Pacman-v5", "a2c", seeds=1, steps=24_000, network="small-cnn")
+_NATURE = replace(_SMALL, network="nature-cnn")
+_BRIEF = replace(_SMALL, steps=800, cores=None)
 _GRID = Work("CartPole-v1", "a2c", seeds=64, steps=10_000)
+_TENFOLD = replace(_GRID, seeds=640)
 _PAIR = replace(_GRID, seeds=256, steps=12_000)
 
-CASES = {
-    "cartpole-a2c": _cartpole("a2c", 61_440, times_sb3=20),
-    "cartpole-ppo": _cartpole("ppo", 30_720, times_sb3=12),
-    "pacman-a2c": Case(
-        {"SB3": (stable_baselines, _NATURE), "ablate": (ablate, _NATURE)},
-        [Row("Pacman A2C, nature-cnn", "ablate", "SB3", 1.9)],
+ROWS = {
+    **_cartpole("a2c", 61_440, times_rejax=1.1, times_sb3=20),
+    **_cartpole("ppo", 30_720, times_rejax=1.3, times_sb3=12),
+    "small-cnn": Row(
+        "Pacman A2C, small-cnn", (ablate, _SMALL), "the bare emulator", (sides.bare_emulator, _SMALL), 0.6
     ),
-    "pacman-small": Case(
-        {"the bare emulator": (bare_emulator, _SMALL), "ablate": (ablate, _SMALL)},
-        [Row("Pacman A2C, small-cnn", "ablate", "the bare emulator", 0.6)],
+    "nature-cnn": Row("Pacman A2C, nature-cnn", (ablate, _NATURE), "SB3", (sides.stable_baselines, _NATURE), 1.9),
+    "launch": CostRow(
+        "Pacman A2C, a first launch of 800 steps",
+        (sides.launch, _BRIEF),
+        f"commit {sides.RELEASED}",
+        (sides.released_launch, _BRIEF),
+        30,
     ),
-    "scaling": Case(
-        {
-            "one worker": (ablate, _PAIR),
-            "two workers": (ablate, replace(_PAIR, cores=2)),
-            "64 runs": (ablate, _GRID),
-            "640 runs": (ablate, replace(_GRID, seeds=640)),
-        },
-        [
-            Row("CartPole A2C, 256 runs, two workers", "two workers", "one worker", 1.8),
-            Row("CartPole A2C, 640 runs", "640 runs", "64 runs", 0.9),
-        ],
+    "memory": MemoryRow("CartPole A2C, 64 runs", (ablate, _GRID), "640 runs", (ablate, _TENFOLD), 1e9),
+    "tenfold": Row("CartPole A2C, 640 runs", (ablate, _TENFOLD), "64 runs", (ablate, _GRID), 0.9),
+    "workers": Row(
+        "CartPole A2C, 256 runs, two workers", (ablate, replace(_PAIR, cores=2)), "one worker", (ablate, _PAIR), 1.8
     ),
 }
 
-HEADER = """\
-| Work | Steps/s | Against | Its steps/s | Ratio (range) | Target | Peak memory, MB |
-|---|--:|---|--:|--:|---|--:|"""
+
+def choose(words: Sequence[str]) -> dict[str, Row]:
+    """By name, or by a name without its algorithm. `quick` is `rejax`, and nothing is everything."""
+    chosen = {}
+    for word in words:
+        stem = "rejax" if word == "quick" else word
+        if not (found := {name: row for name, row in ROWS.items() if name in (stem, f"{stem}-a2c", f"{stem}-ppo")}):
+            raise ValueError(f"there is no row {word!r}; choose from quick, {', '.join(ROWS)}")
+        chosen |= found
+    return chosen or ROWS
 
 
-def report(case: Case, repeats: int, steps: int | None = None) -> None:
-    """Print the case's rows."""
-    sides = {name: (side, replace(work, steps=steps or work.steps)) for name, (side, work) in case.sides.items()}
-    rounds = [{name: measure(*sides[name]) for name in sides} for _ in range(repeats)]
-    for row in case.rows:
-        if row.peer in sides:
-            # A memory figure is of one process, so it means nothing where that has workers.
-            memory = sides[row.side][1].cores == 1
-            print(_line(row, [(each[row.side], each[row.peer]) for each in rounds], memory=memory), flush=True)
+def report(rows: dict[str, Row], repeats: int) -> None:
+    """Print each row as soon as it is measured. A side that several have in common is measured for the first."""
+    readings: dict[tuple[tuple[Side, Work], int], Reading] = {}
+    for name, row in rows.items():
+        for key in [(side, repeat) for repeat in range(repeats) for side in (row.ours, row.peer)]:
+            if key not in readings:
+                readings[key] = measure(*key[0])
+        pairs = [(readings[row.ours, repeat], readings[row.peer, repeat]) for repeat in range(repeats)]
+        print(row.line(name, pairs), flush=True)
 
 
-def _line(row: Row, pairs: list[tuple[Reading, Reading]], *, memory: bool) -> str:
-    own, peer = (statistics.median(reading.rate for reading in side) for side in zip(*pairs, strict=True))
-    ratios = [ours.rate / theirs.rate for ours, theirs in pairs]
-    ratio, peak = statistics.median(ratios), f"{max(ours.memory for ours, _ in pairs) / 1e6:,.0f}" if memory else ""
-    return (
-        f"| {row.title} | {own:,.0f} | {row.peer} | {peer:,.0f} | {ratio:.2f} ({min(ratios):.2f} to {max(ratios):.2f}) "
-        f"| {row.target:g}: {'met' if ratio >= row.target else 'missed'} | {peak} |"
-    )
+def _shortened(row: Row, steps: int) -> Row:
+    ours, peer = ((side, replace(work, steps=steps)) for side, work in (row.ours, row.peer))
+    return replace(row, ours=ours, peer=peer)
 
 
-def main() -> None:
+def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--case", action="append", choices=CASES, help="default: all")
+    parser.add_argument("rows", nargs="*", help=f"{choose.__doc__} The names: {', '.join(ROWS)}")
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--steps", type=int, help="per run, instead of each case's own")
-    arguments = parser.parse_args()
+    parser.add_argument("--steps", type=int, help="per run, instead of each row's own")
+    options = parser.parse_args(arguments)
+    if options.repeats < 1:
+        parser.error("--repeats must be at least 1")
+    try:
+        rows = choose(options.rows)
+    except ValueError as error:
+        parser.error(str(error))
 
-    if not REJAX_PYTHON.exists():
-        print("Rejax is left out: `make bench` installs it.", file=sys.stderr)
-    print(HEADER)
-    for name in arguments.case or CASES:
-        case = CASES[name]
-        sides = {key: side for key, side in case.sides.items() if key != "Rejax" or REJAX_PYTHON.exists()}
-        report(Case(sides, case.rows), arguments.repeats, arguments.steps)
+    started = time.monotonic()
+    print(HEADER, flush=True)
+    lacking = {name: why for name, row in rows.items() if (why := sides.lacks(row.peer[0]))}
+    rows = {name: row for name, row in rows.items() if name not in lacking}
+    if options.steps:
+        rows = {name: _shortened(row, options.steps) for name, row in rows.items()}
+    for name, why in lacking.items():
+        print(f"{name} is left out: {why}", file=sys.stderr)
+    report(rows, options.repeats)
+    print(f"\nThat took {time.monotonic() - started:.0f} s.", file=sys.stderr)
 
 
 if __name__ == "__main__":

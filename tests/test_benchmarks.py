@@ -1,0 +1,62 @@
+import re
+import subprocess
+import sys
+
+import pytest
+
+from benchmarks import sides, speed
+from benchmarks.sides import Reading
+from tests.studies import ROOT
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("side", [sides.ablate, sides.stable_baselines])
+def test_both_sides_of_the_benchmark_train_and_log(side, tmp_path, numerics, monkeypatch):
+    monkeypatch.setenv("ABLATE_REPLAY", "1")  # so that the benchmark's own setting is undone afterwards
+    assert side(sides.Work("CartPole-v1", "ppo", seeds=2, steps=1024), tmp_path) > 0
+    logs = [path for path in tmp_path.rglob("*.csv") if len(path.read_text().splitlines()) > 1]
+    assert len(logs) >= 4
+
+
+@pytest.mark.slow
+def test_every_benchmark_is_a_valid_study(tmp_path):
+    for work in {work for row in speed.ROWS.values() for _, work in (row.ours, row.peer)}:
+        assert work.settings(tmp_path).steps == work.steps
+
+
+def test_rows_are_chosen_by_name():
+    assert list(speed.choose(["quick"])) == ["rejax-a2c", "rejax-ppo"]
+    assert list(speed.choose(["launch", "plug-in", "arms-ppo"])) == ["launch", "plug-in-a2c", "plug-in-ppo", "arms-ppo"]
+    assert speed.choose([]) == speed.ROWS
+    with pytest.raises(ValueError, match="no row 'a2c'"):
+        speed.choose(["a2c"])
+
+
+@pytest.mark.parametrize(
+    ("name", "ours", "peer", "cells"),
+    [
+        ("rejax-a2c", (1200, 4e8), (1000, 0), "1,200 steps/s | Rejax | 1,000 steps/s | 1.20 | 1.1: met | 400 |"),
+        ("rejax-ppo", (1200, 4e8), (1000, 0), "1.20 | 1.3: missed"),
+        ("launch", (40, 0), (10, 0), "20.0 CPU-s | commit 55b248d | 80.0 CPU-s | 0.25 | 30 CPU-s: met |  |"),
+        ("launch", (20, 0), (10, 0), "missed"),
+        ("memory", (1, 4e8), (1, 8e8), "400 MB | 640 runs | 800 MB | 0.50 | 1 GB, and linear: met"),
+        ("memory", (1, 4e8), (1, 5e9), "missed"),
+        ("memory", (1, 2e9), (1, 3e9), "missed"),
+    ],
+)
+def test_a_row_is_judged_by_its_own_kind_of_target(name, ours, peer, cells):
+    assert cells in speed.ROWS[name].line(name, [(Reading(*ours), Reading(*peer))])
+
+
+def test_sides_take_turns_and_a_shared_one_is_measured_once(monkeypatch, capsys):
+    seeds = []
+    monkeypatch.setattr(speed, "measure", lambda _, work: seeds.append(work.seeds) or Reading(len(seeds), 1))
+    speed.main(["tenfold", "memory"])
+    assert seeds == [640, 64] * 3
+    assert "| 3 steps/s | 64 runs | 4 steps/s | 0.75 (0.50 to 0.83) |" in capsys.readouterr().out
+
+
+@pytest.mark.slow
+def test_the_gpu_benchmark_has_a_quick_mode():
+    output = subprocess.check_output([sys.executable, "-m", "benchmarks.gpu", "--quick"], cwd=ROOT, text=True)
+    assert len(re.findall(r"(?:Pacman|CartPole) A2C.* [1-9][\d,]* steps/s .* [1-9][\d,]* steps/s \| \d", output)) == 2
