@@ -43,7 +43,12 @@ _OF_TUNINGS: dict[str, Callable[[Task], Iterator[Fault]]] = {
     "sweep-edge": tuning.sweep_edge,
 }
 # What a launch finds out about an environment, and leaves in its random.json.
-_WARNINGS = {"ignores-seed": "The environment ignores its seed", "no-time-limit": "Episodes may never end"}
+_WARNINGS = {
+    "ignores-seed": "The environment ignores its seed",
+    "no-time-limit": "Episodes may never end",
+    "slow-dynamics": "The task cannot be replayed from a recording",
+    "cohort-rounding": "Runs depend on their cohort",
+}
 CHECKS = (*_WARNINGS, *_OF_CASES, *_OF_TASKS, *_OF_TUNINGS)
 
 _Part = TypeVar("_Part", Case, Task)

@@ -153,7 +153,11 @@ def test_a_users_task_gives_the_same_bytes_on_workers_in_any_cohort_and_without_
 def test_a_class_with_a_dict_several_choices_and_a_global_generator(binary):
     Path("locks.py").write_text(LOCKS)
     envs = [{"id": "locks.py:Lock", "name": "lock", "kwargs": {"binary": binary, "max_episode_steps": 4}}]
-    keys = {"metrics": {"right": {"info": "right"}}, "train": {"optimizer": "adam", "lr": 0.01, "gamma": 0}, "evaluation": {}}
+    keys = {
+        "metrics": {"right": {"info": "right"}},
+        "train": {"optimizer": "adam", "lr": 0.01, "gamma": 0},
+        "evaluation": {},
+    }
     study = write_study(envs=envs, steps=2000, **keys)
     folder = Path(train(study)["folder"][0])
     train(study, "apart", cohort=1)

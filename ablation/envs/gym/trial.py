@@ -30,9 +30,9 @@ _OLD_RESET = f"its reset takes no seed or options, as in the old Gym API. {_NEW_
 _OLD_SIGNS = {"(expected 5, got 4)": _OLD_STEP, "argument 'seed'": _OLD_RESET, "argument 'options'": _OLD_RESET}
 
 IGNORES_SEED = (
-    "The environment ignores its seed: two copies with one seed and the same actions showed different things. Its "
-    "runs cannot be repeated or resumed exactly, and arms do not meet the same episodes. Call "
-    "super().reset(seed=seed), draw from self.np_random alone, and share nothing between copies."
+    "Two copies with one seed and the same actions showed different things, so it ignores its seed: runs cannot be "
+    "repeated or resumed exactly, and arms do not meet the same episodes. Call super().reset(seed=seed), draw from "
+    "self.np_random alone, and share nothing between copies."
 )
 NO_TIME_LIMIT = (
     "The environment has no time limit, and random play's episodes last thousands of steps or never end. A run may "
