@@ -8,6 +8,7 @@ from analysis.data.scores import by_seed, members
 from analysis.reporting.view import View
 from analysis.stats import inference
 from analysis.text import numbers
+from analysis.text.escaping import as_code
 
 _SCALES = {
     "best arm": "the random policy (0) to the best arm's mean (1)",
@@ -62,7 +63,7 @@ def _points(view: View) -> Iterable[str]:
     for same in arms_with.values() if any(arms_with) else ():
         names = "Every arm" if len(arms_with) == 1 else numbers.listing(map(view.named, same))
         points = given[same[0]]
-        at = f"at {numbers.counted(len(points), 'point')}: {view.label('', numbers.listing(points))}"
+        at = f"at {numbers.counted(len(points), 'point')}: {numbers.listing(map(as_code, points))}"
         verb = "were" if same[1:] and len(arms_with) > 1 else "was"
         yield f"{names} {verb} run {at}." if points else f"{names} {verb} not swept."
 

@@ -117,7 +117,8 @@ def sensitivity(view: View, family: Family) -> Table:
         Column("points", "values tried", [str(row["points"]) for row in rows]),
     ]
     two = " (two best values: each half of the seeds chose one for the other)" * any(" / " in each for each in best)
-    return Table(f"{view.place(family._replace(point=''))}: final return over the sweep{two}", columns)
+    by = f", tuned for the {view.metric(view.experiment.metric)}" * bool(tuned and view.experiment.metric != "final")
+    return Table(f"{view.place(family._replace(point=''))}: final return over the sweep{by}{two}", columns)
 
 
 def factorial(view: View, family: Family, metric: str) -> Table:

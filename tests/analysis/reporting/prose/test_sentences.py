@@ -72,4 +72,4 @@ def test_the_methods_say_what_tuning_each_arm_got():
     store({"none": flat(1, 2), "x": flat(1, 2), "y": flat(3, 4)}, point="lr=1")
     store({"none": flat(1, 2), "x": flat(1, 2)}, point="lr=2")
     text = plain(methods.paragraph(view_of(gather("out"))))
-    assert "`none` and `x` were run at 2 points: lr=1 and lr=2. `y` was run at 1 point: lr=1." in text
+    assert "`none` and `x` were run at 2 points: `lr=1` and `lr=2`. `y` was run at 1 point: `lr=1`." in text
