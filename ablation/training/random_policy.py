@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from ablation.envs.atari import cache
+from ablation.envs.atari.shipped import shipped_score
 from ablation.envs.gym.trial import FEW_EPISODES, MANY_STEPS, NO_TIME_LIMIT
 from ablation.envs.interface import Step
 from ablation.envs.lookup import AtariSource, EnvSource, GymSource, TensorSource
@@ -35,12 +36,14 @@ def calibration_observations(source: EnvSource, seeds: Sequence[int], device: to
 def random_score(source: EnvSource) -> dict[str, Any]:
     """For random.json: the `episodes`, their `mean` and its `standard_error`, and any `warnings` by kind."""
     if isinstance(source, AtariSource):
+        if score := shipped_score(source.game, source.protocol):
+            return score
         method = [_ROUND[AtariSource], _PRECISION, _MOST_ROUNDS, _LONGEST_EPISODE]
-        return cache.remembered(source.game, source.protocol, method, lambda: _measured(source))
-    return _measured(source)
+        return cache.remembered(source.game, source.protocol, method, lambda: measured_score(source))
+    return measured_score(source)
 
 
-def _measured(source: EnvSource) -> dict[str, Any]:
+def measured_score(source: EnvSource) -> dict[str, Any]:
     episodes, endless = random_episodes(source)
     scores = [episode.score for episode in episodes]
     usable = len(scores) > 1 and all(map(math.isfinite, scores))
