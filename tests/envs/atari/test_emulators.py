@@ -52,8 +52,8 @@ def test_two_borrowers_never_share_and_another_game_frees_the_idle(built):
 
 
 def test_emulators_that_were_interrupted_are_not_lent_again(built, monkeypatch):
-    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(emulators.AtariVectorEnv, "step", lambda *_: 1 / 0)
+    monkeypatch.setattr(emulators.AtariVectorEnv, "step", lambda *_: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
         play(Together("breakout", SHORT, 1, 1), [0])
     Together("breakout", SHORT, 1, 1)
     assert built == [1, 1]
