@@ -6,18 +6,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
-from pydantic import Field
-
-from ablate_format.decide import typed_margin
 from ablation.errors import InputError, require_extra
-from ablation.study.checks import Count, NonNegative, checked
 
 Value = TypeVar("Value")
-_Jobs = Annotated[Count, Field(le=10_000)]
 
 
 def _option(default: Value, metavar: str | None, text: str, kind: Any = None) -> Value:
-    """A field with its help. A value that is given must be a `kind`; without one, it is checked where it is used."""
+    """A field with its help. A value that is given must be a `kind`, or else is checked where it is used."""
     return field(default=default, metadata={"metavar": metavar, "help": text, "kind": kind})
 
 
@@ -45,9 +40,15 @@ class StudyOptions:
     )
 
     def __post_init__(self) -> None:
+        # Imported here, so that `ablate --help` does not wait for pydantic.
+        from pydantic import Field
+
+        from ablation.study.checks import Count, NonNegative, checked
+
+        kinds: dict[Any, Any] = {"count": Count, "jobs": Annotated[Count, Field(le=10_000)], "seconds": NonNegative}
         for name, option in self.__dataclass_fields__.items():
             if (kind := option.metadata["kind"]) and (value := getattr(self, name)) is not None:
-                object.__setattr__(self, name, checked(kind, value, flag(name)))
+                object.__setattr__(self, name, checked(kinds.get(kind, kind), value, flag(name)))
 
     def decides(self) -> bool:
         """Whether the study is to decide even if its file does not say so."""
@@ -55,6 +56,8 @@ class StudyOptions:
 
     def changes(self) -> dict[str, Any]:
         """The values that replace the study file's, by dotted key."""
+        from ablate_format.decide import typed_margin
+
         margin = typed_margin(self.margin) if isinstance(self.margin, str) else self.margin
         shortcuts: dict[str, Any] = {"seeds": self.seeds, "steps": self.steps}
         shortcuts |= {"decide.margin": margin, "decide.max_seeds": self.max_seeds, "decide.metric": self.metric}
@@ -66,24 +69,24 @@ class CostOptions(StudyOptions):
     """And on what, which is all that the cost depends on."""
 
     jobs: int | None = _option(
-        None, "N", "Worker processes. Default: one per core or a few per GPU, if memory allows.", _Jobs
+        None, "N", "Worker processes. Default: one per core or a few per GPU, if memory allows.", "jobs"
     )
     device: str = _option("auto", "NAME", "auto, cpu, cuda or cuda:K.", str)
-    cohort: int | None = _option(None, "N", "The most runs that are trained together.", Count)
+    cohort: int | None = _option(None, "N", "The most runs that are trained together.", "count")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Options(CostOptions):
     report: bool = _option(True, None, "Train without writing the report.")
     checkpoint_every: float | None = _option(
-        None, "SECONDS", "The time between a run's checkpoints. Default: 120.", NonNegative
+        None, "SECONDS", "The time between a run's checkpoints. Default: 120.", "seconds"
     )
     shard: str | None = _option(None, "I/N", "Train the Ith of N shares, for a job array.")
     scheduler: str | None = _option(None, "ADDRESS", "Train on this Dask scheduler's workers.", str)
     tensorboard: bool = _option(False, None, "Mirror the logs for TensorBoard.")
-    worker_wait: float = _option(120, "SECONDS", "How long to wait while a Dask cluster has no worker.", NonNegative)
+    worker_wait: float = _option(120, "SECONDS", "How long to wait while a Dask cluster has no worker.", "seconds")
     stall_timeout: float = _option(
-        600, "SECONDS", "Fail a run that is stuck in one call for this long; 0 is never.", NonNegative
+        600, "SECONDS", "Fail a run that is stuck in one call for this long; 0 is never.", "seconds"
     )
 
     def __post_init__(self) -> None:

@@ -86,5 +86,6 @@ def test_init_writes_a_study_that_is_valid_with_its_comments_switched_on(ablate)
 
 @pytest.mark.slow
 def test_help_imports_nothing_heavy():
-    check = "import sys, ablation.cli; print([name for name in ('torch', 'pandas', 'numpy') if name in sys.modules])"
+    heavy = "torch", "pandas", "numpy", "pydantic"
+    check = f"import sys, ablation.cli; print([name for name in {heavy} if name in sys.modules])"
     assert subprocess.check_output([sys.executable, "-c", check], cwd=ROOT, text=True) == "[]\n"
