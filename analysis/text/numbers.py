@@ -16,7 +16,14 @@ def interval(mean: float, low: float = math.nan, high: float = math.nan, sign: s
     size = max((abs(value) for value in (mean, low, high) if math.isfinite(value)), default=0)
     places = max(2 - math.floor(math.log10(size)), 0) if size else 0
     form = f".{places}f" if places <= 6 and size < 1e9 else ".2e"
-    return f"{mean:{sign}{form}}" + ("" if math.isnan(low) else f" [{low:{form}}, {high:{form}}]")
+    return f"{mean:{sign}{form}}" + _ends(low, high, form, bool(sign))
+
+
+def _ends(low: float, high: float, form: str, difference: bool) -> str:
+    """A difference that is shown to be no zero must not seem to reach it, whatever digits that takes."""
+    apart = difference and (low > 0 or high < 0)
+    texts = [f"{end:.1g}" if apart and not float(f"{end:{form}}") else f"{end:{form}}" for end in (low, high)]
+    return "" if math.isnan(low) else f" [{texts[0]}, {texts[1]}]"
 
 
 def precision(estimates: Iterable[Sequence[float]], apart: Sequence[tuple[float, float]] = ()) -> str:
@@ -42,7 +49,7 @@ def intervals(estimates: Sequence[Sequence[float]], sign: str = "", form: str = 
     """A column of `(mean,)` or `(mean, low, high)`, at one precision."""
     form = form or precision(estimates)
     return [
-        f"{mean:{sign}{form}}" + (f" [{ends[0]:{form}}, {ends[1]:{form}}]" if ends and not math.isnan(ends[0]) else "")
+        f"{mean:{sign}{form}}" + (_ends(ends[0], ends[1], form, bool(sign)) if ends else "")
         if not math.isnan(mean)
         else ""
         for mean, *ends in estimates

@@ -22,3 +22,11 @@ def test_a_column_has_the_precision_of_its_largest_number_unless_that_hides_the_
 def test_every_number_of_a_column_has_the_same_decimals(rows):
     cells = numbers.intervals([(mean, mean - half, mean + half) for mean, half in rows])
     assert len({len(decimals) for decimals in re.findall(r"(?<![\d.e])(?<!e[+-])\d+\.?(\d*)", " ".join(cells))}) == 1
+
+
+@given(st.floats(1e-9, 10), st.floats(0.1, 1e4), st.sampled_from([1, -1]))
+def test_a_difference_that_excludes_zero_never_seems_to_reach_it(near, width, side):
+    low, high = sorted([side * near, side * (near + width)])
+    row = (low + high) / 2, low, high
+    for text in (numbers.interval(*row, "+"), numbers.intervals([row, (500, 400, 600)], "+")[0]):
+        assert all(side * float(end) > 0 for end in text.partition("[")[2].rstrip("]").split(", "))
