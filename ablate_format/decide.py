@@ -168,7 +168,7 @@ class Terms(Decide):
 
         `renamed` has the new name of each arm that is the same under another name.
         """
-        old = self._renamed(renamed or {})
+        old = self.renamed(renamed or {})
         dropped = [arm for arm in [*old.dropped, *old.points] if arm not in new.points]
         same_scores = (old.metric, old.definition) == (new.metric, new.definition) and old._same_seeds(new)
         frozen, families = [], new.candidates
@@ -183,7 +183,8 @@ class Terms(Decide):
         changes = [*old.changes, *old._differences(new)]
         return new.model_copy(update={"dropped": dropped, "frozen": frozen, "changes": changes})
 
-    def _renamed(self, names: Mapping[str, str]) -> "Terms":
+    def renamed(self, names: Mapping[str, str]) -> "Terms":
+        """The same terms, with these arms under their new names."""
         frozen = [
             each.model_copy(update={"points": {names.get(arm, arm): point for arm, point in each.points.items()}})
             for each in self.frozen

@@ -88,7 +88,7 @@ class Experiment:
 
     @cached_property
     def sweeps(self) -> dict[Family, Sweep]:
-        return sweeps.sweeps(self.trained)
+        return sweeps.sweeps(self.results, self.trained)
 
     @cached_property
     def families(self) -> dict[Family, Arms]:
@@ -102,11 +102,21 @@ class Experiment:
 
     @cached_property
     def headline(self) -> list[Family]:
-        """The families that answer the question: each tuned one, and each that no tuned one chooses from."""
+        """The families that answer the question: each tuned one, and each that no tuned one chooses from.
+
+        Runs that the study has given up stay in the folder, and must not stand in for what it asks or decides today.
+        """
+        decided = {each.family for each in self.standing.decisions} if self.standing else set()
+        # A sweep that only a dropped arm had is not tuned, where the study decides without it.
+        untuned = {family._replace(point=tuned_point(family.point)) for family in decided & self.families.keys()}
+        found = [family for family in self.families if family in decided or family not in untuned]
+        listed = {family for family in found if self._is_listed(family)}
+        answered = {family[:2] for family in listed}
+        found = [family for family in found if family in listed or family[:2] not in answered]
         return [
             family
-            for family in self.families
-            if is_tuned(family.point) or family._replace(point=tuned_point(family.point)) not in self.families
+            for family in found
+            if is_tuned(family.point) or family._replace(point=tuned_point(family.point)) not in found
         ]
 
     def points(self, family: Family) -> dict[str, list[str]]:
@@ -187,13 +197,20 @@ class Experiment:
     def caveats(self) -> list[str]:
         """What the verdicts and the means rest on, where that is not plain."""
         headline = {family: self.families[family] for family in self.headline}
-        deciding = [*caveats.of_terms(self.standing), *caveats.of_stopping(headline)] if self.standing else []
+        deciding = []
+        if standing := self.standing:
+            deciding = [*caveats.of_terms(standing), *caveats.of_others(standing, headline)]
+            deciding += caveats.of_stopping(headline)
         return [*deciding, *caveats.of_thresholds(self.results, self.trained)]
 
     @property
     def left_out(self) -> list[str]:
         """The environments that the aggregates lack, and why."""
         return self._scaled[1] + self._pooled[1]
+
+    def _is_listed(self, family: Family) -> bool:
+        points = self.points(family) or {arm: self.chosen(family, arm) for arm in self.families[family]}
+        return any(self.results.lists(arm, point) for arm, own in points.items() for point in own)
 
     @property
     def _lower(self) -> list[str]:

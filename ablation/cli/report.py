@@ -107,13 +107,15 @@ def show_table(table: "Table") -> None:
 def _show(report: "Report") -> None:
     """The answer comes last, where a terminal leaves it in view."""
     from ablation.cli.terminal import say
+    from analysis.reporting import outline
     from analysis.reporting.prose import answers
     from analysis.text.escaping import plain
 
     experiment, view = report.view.experiment, report.view.for_paper()
     notes = [plain(note) for note in report.notes if note not in experiment.caveats]
     show_audit(experiment.findings, notes, experiment.results.readings)
-    leading = [chapter for chapter in report.chapters if chapter.leading][:_MOST_TABLES]
+    shown = outline.chapters(view) if experiment.results.dropped else report.chapters
+    leading = [chapter for chapter in shown if chapter.leading][:_MOST_TABLES]
     for chapter in leading:
         show_table(chapter.main_table)
     if rest := len(report.chapters) - len(leading):

@@ -86,7 +86,8 @@ def tasks(results: Results, every: Sequence[Case], baseline: str) -> list[Task]:
 
 def tunings(task: Task) -> Iterator[Task]:
     """Under each condition that has a sweep, the points among which the arms are tuned."""
-    for point, given in candidates(task.points).items():
+    swept = {arm: task.results.swept(arm, points) for arm, points in task.points.items()}
+    for point, given in candidates(swept).items():
         if is_tuned(point):
             points = {arm: {at: task.points[arm][at] for at in own} for arm, own in given.items()}
             yield replace(task, family=task.family._replace(point=point), points=points)

@@ -37,6 +37,7 @@ _OF_TASKS: dict[str, Callable[[Task], Iterator[Fault]]] = {
     "changed-terms": seeds.changed_terms,
     "old-start": normalizers.old_start,
     "dropped-arm": design.dropped_arm,
+    "dropped-point": design.dropped_point,
 }
 _OF_TUNINGS: dict[str, Callable[[Task], Iterator[Fault]]] = {
     "unequal-tuning": tuning.unequal_tuning,

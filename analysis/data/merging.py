@@ -48,9 +48,22 @@ def merged(parts: Sequence[tuple[Path, Results]]) -> Results:
         report=next((part.report for part in every if part.report), {}),
         running=[run for key, run in running.items() if key not in owners],
         dropped=list(dict.fromkeys(arm for part in every for arm in part.dropped if arm not in kept)),
+        dropped_points=_dropped_points(every),
         warnings={env: warnings for part in every[::-1] for env, warnings in part.warnings.items()},
         reported=[mark for part in every for mark in part.reported],
     )
+
+
+def _dropped_points(parts: Sequence[Results]) -> dict[str, list[str]]:
+    """Those that no source still lists."""
+    made = [(part, run.arm, run.family.point) for part in parts for run in part.runs]
+    made += [(part, run.arm, run.family.point) for part in parts for run in part.unfinished]
+    listed = {(arm, point) for part, arm, point in made if part.lists(arm, point)}
+    found: dict[str, list[str]] = {}
+    for part in parts:
+        for arm, points in part.dropped_points.items():
+            found.setdefault(arm, []).extend(point for point in points if (arm, point) not in listed)
+    return {arm: list(dict.fromkeys(points)) for arm, points in found.items() if points}
 
 
 def _metrics(parts: Sequence[tuple[Path, Results]]) -> dict[str, Metric]:

@@ -1,6 +1,6 @@
 """The runs of a study, as the rest of the package sees them, whichever tool wrote them."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -87,12 +87,28 @@ class Results:
     report: Mapping[str, Any] = field(default_factory=dict)  # the study's [report], as written
     running: Sequence[Run] = ()  # the unfinished runs that have episodes. Their curves are NaN where they have not been
     dropped: Sequence[str] = ()  # the arms that have runs, and that the study no longer lists
+    dropped_points: Mapping[str, Sequence[str]] = field(default_factory=dict)  # the same, by arm that it still lists
     warnings: Mapping[str, Mapping[str, str]] = field(default_factory=dict)  # by environment and kind of finding
     reported: Sequence[Reported] = ()
 
     @property
     def damaged(self) -> list[Unfinished]:
         return [run for run in self.unfinished if run.status == DAMAGED]
+
+    def lists(self, arm: str, point: str) -> bool:
+        """Whether the study still asks for runs that were made here."""
+        return arm not in self.dropped and point not in self.dropped_points.get(arm, ())
+
+    def swept(self, arm: str, points: Collection[str]) -> list[str]:
+        """Of the points at which an arm has runs, those that it is tuned among.
+
+        Its runs from before it was swept are no point of its sweep, and a sweep that was taken away tunes nothing.
+        A value that was taken out of a sweep stays, or narrowing it would be a way to choose after the fact.
+        """
+        named = [point for point in points if point]
+        if "" in points and self.lists(arm, "") and not any(self.lists(arm, point) for point in named):
+            return [""]
+        return named or list(points)
 
     def label(self, arm: str) -> str:
         return self.labels.get(arm, arm)

@@ -42,6 +42,7 @@ class Index(BaseModel):
     terms: Terms | None = None
     report: dict[str, Any] = {}
     dropped: list[str] = []
+    dropped_points: dict[str, list[str]] = {}
     warnings: dict[str, dict[str, str]] = {}
     reported: list[Reported] = []
     runs: int

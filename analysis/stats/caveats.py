@@ -1,7 +1,7 @@
 """Sentences on what the verdicts and means rest on."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from analysis.data.results import Family, Results
 from analysis.data.scores import Arms, members
@@ -15,6 +15,17 @@ def of_terms(standing: Standing) -> Iterator[str]:
             "The limit of 5% on false verdicts assumes that no change was prompted by the results"
         )
     yield from standing.notes
+
+
+def of_others(standing: Standing, families: Iterable[Family]) -> Iterator[str]:
+    """Such as an environment that was decided, and then taken out of the study."""
+    terms = standing.terms
+    tasks = dict.fromkeys(family._replace(point="") for family in families)
+    if outside := [str(task) for task in tasks if task.env not in terms.steps or task.algo not in terms.algos]:
+        yield (
+            f"Outside the terms of deciding: {'; '.join(outside)}. The verdicts there are by t tests, which do not "
+            "allow for seeds that were added in rounds. For the sequential ones, run the study with these in it"
+        )
 
 
 def of_stopping(families: Mapping[Family, Arms]) -> Iterator[str]:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ablate_format.points import TUNED, candidates, is_tuned, settings_of
-from analysis.data.results import Family, seed_order
+from analysis.data.results import Family, Results, seed_order
 from analysis.data.scores import Arms, Scored, by_seed, values
 from analysis.stats import inference
 
@@ -22,7 +22,7 @@ _SENSITIVITY = [
 ]
 
 
-def sweeps(families: Mapping[Family, Arms]) -> dict[Family, Sweep]:
+def sweeps(results: Results, families: Mapping[Family, Arms]) -> dict[Family, Sweep]:
     """Each environment and algorithm that has several points, with all of them, under its family at `tuned`."""
     found: dict[Family, Sweep] = {}
     for family, arms in families.items():
@@ -30,10 +30,8 @@ def sweeps(families: Mapping[Family, Arms]) -> dict[Family, Sweep]:
             if by_seed(runs):
                 found.setdefault(family._replace(point=TUNED), {}).setdefault(arm, {})[family.point] = runs
     for sweep in found.values():
-        for points in sweep.values():
-            # An arm's runs from before it was swept are no point of its sweep.
-            if len(points) > 1:
-                points.pop("", None)
+        for arm, points in sweep.items():
+            sweep[arm] = {point: points[point] for point in results.swept(arm, points)}
     return {family: sweep for family, sweep in found.items() if family not in families and _is_swept(sweep)}
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from ablate_format.points import settings_of
 from ablate_format.starts import UNSTATED
-from analysis.auditing.cases import Case, Fault, Task, seeds_text
+from analysis.auditing.cases import Case, Fault, Task, seeds_text, tunings
 from analysis.data.results import STEPS
 from analysis.data.scores import Scored, members
 from analysis.text import numbers
@@ -121,6 +121,19 @@ def dropped_arm(task: Task) -> Iterator[Fault]:
     for arm, _ in task.runs():
         if arm in task.results.dropped:
             yield Fault((arm,), "Dropped from the study", "its runs are still in the folder", remedy)
+
+
+def dropped_point(task: Task) -> Iterator[Fault]:
+    planned = bool(task.terms and task.terms.seeds)  # its pilots choose among the study's own points
+    tuned = {(arm, point) for each in tunings(task) for arm, points in each.points.items() for point in points}
+    for arm, points in task.points.items():
+        dropped = [point for point in task.results.dropped_points.get(arm, ()) if points.get(point)]
+        if chosen_from := [point for point in dropped if (arm, point) in tuned and not planned]:
+            remedy = "Every value that was run counts as tuning. To tune without these, use another --out."
+            yield Fault((arm,), "Taken out of the sweep, and still tuned among", numbers.listing(chosen_from), remedy)
+        if rest := [point or "the runs without a sweep" for point in dropped if point not in chosen_from]:
+            remedy = "They are left out of the main figure and table, and stay in the CSV files. Say what was tried."
+            yield Fault((arm,), "No longer in the study", numbers.listing(rest), remedy)
 
 
 def _settings(each: Scored) -> dict[str, Any]:

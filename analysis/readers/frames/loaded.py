@@ -9,6 +9,7 @@ import pandas as pd
 
 from ablate_format.decide import Terms
 from ablate_format.metrics import Metric
+from ablate_format.points import tuned_point
 from analysis.data.digest import Columns, Digest, digest, measured, up_to
 from analysis.data.results import Family, Results, Run, Unfinished
 from analysis.errors import InputError, unknown
@@ -69,6 +70,15 @@ def read_loaded(frame: pd.DataFrame, columns: Mapping[str, str], notes: list[str
         own.append(
             f"{NAME} lacks the study's baseline, {study.baseline}; unless baseline= names another, it is {baseline}"
         )
+    terms = study.terms if whole else _narrowed(study, runs, baseline)
+    seen = {id(run.was) for run in present}
+    gone = {run.arm for run in provenance.runs} - {run.arm for run in provenance.runs if id(run) in seen}
+    if (lost := [arm for arm in study.arms if arm in gone and arm != study.baseline]) and len(names) > 1:
+        tests = "p of a test that is not sequential" if terms else "p"
+        own.append(
+            f"{NAME} lacks {listing(lost)}, so {tests} is corrected only for the arms that are left. To keep the "
+            "study's correction, filter the result instead, or give only= to analysis.report"
+        )
     return replace(
         Results(**{name: getattr(study, name) for name in SHARED}, runs=runs),
         baseline=baseline,
@@ -80,8 +90,9 @@ def read_loaded(frame: pd.DataFrame, columns: Mapping[str, str], notes: list[str
         units={envs[env]: unit for env, unit in study.units.items() if env in envs},
         notes=list(dict.fromkeys(own)),
         metrics=metrics,
-        terms=study.terms if whole else _narrowed(study, runs, baseline),
+        terms=terms,
         dropped=[arms[arm] for arm in study.dropped if arm in arms and arms[arm] != baseline],
+        dropped_points={arms[arm]: points for arm, points in study.dropped_points.items() if arm in arms},
         warnings={envs[env]: found for env, found in study.warnings.items() if env in envs},
     )
 
@@ -198,11 +209,15 @@ def _narrowed(study: Index, runs: Sequence[Run], baseline: str) -> Terms | None:
         for each in terms.frozen
         if each.env in envs and each.algo in algos
     ]
-    margin = terms.margin
+    margin, conditions = terms.margin, {tuned_point(run.family.point) for run in runs}
     narrowed = {
         "frozen": frozen,
         "margin": {env: margin[env] for env in margin if env in envs} if isinstance(margin, dict) else margin,
-        "points": {arm: points for arm, points in terms.points.items() if arm in arms},
+        "points": {
+            arm: [point for point in points if tuned_point(point) in conditions]
+            for arm, points in terms.points.items()
+            if arm in arms
+        },
         "dropped": [*terms.dropped, *(arm for arm in terms.points if arm not in arms)],
         "steps": {env: steps for env, steps in terms.steps.items() if env in envs},
         "algos": [algo for algo in terms.algos if algo in algos],

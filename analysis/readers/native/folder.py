@@ -1,13 +1,13 @@
 """A results folder's runs: those that can be scored, and why the others cannot."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from ablate_format import manifests
-from ablate_format.decide import read_terms
+from ablate_format.decide import Terms, read_terms
 from ablate_format.folder.damage import AGENT, LOGS, damage_of
 from ablate_format.folder.runs import stored_runs
 from ablate_format.manifests import FINISHED, Identity, Manifest
@@ -38,6 +38,7 @@ def read_native(root: Path) -> Results:
             raise manifests.UnreadableError(*damage)
         notes.append(f"Not read: {damage.path.parent}, which has no run.json")
     identities, terms = list(dict.fromkeys([*planned, *folders])), read_terms(root)
+    terms = terms and _renamed(terms, stored.manifests.values(), {identity[2] for identity in identities})
     report, metrics = present_tables(root, study, identities, terms, notes)
 
     # No score comes from the agents, and people often leave them all behind when they copy results.
@@ -79,9 +80,26 @@ def read_native(root: Path) -> Results:
         report=report,
         running=running,
         dropped=[arm for arm in arms if arm not in study.get("arms", arms)],
+        dropped_points=_dropped_points(study, identities),
         warnings={each["env"]: each["warnings"] for each in random if each.get("warnings")},
         reported=read_reported(root, notes),
     )
+
+
+def _renamed(terms: Terms, runs: Iterable[Manifest], arms: Collection[str]) -> Terms:
+    """Only a launch that decides rewrites decide.json, and any launch may rename an arm."""
+    names = {before["arm"]: run["arm"] for run in runs for before in run.get("formerly", [])}
+    return terms.renamed({old: new for old, new in names.items() if old not in arms and new not in terms.points})
+
+
+def _dropped_points(study: Manifest, identities: Iterable[Identity]) -> dict[str, list[str]]:
+    """Version 0.3 did not list its arms, and its folders are reported as it did."""
+    listed = {(group["arm"], group["point"]) for group in study["groups"]}
+    found: dict[str, list[str]] = {}
+    for arm, point in dict.fromkeys(identity[2:4] for identity in identities):
+        if arm in study.get("arms", ()) and (arm, point) not in listed:
+            found.setdefault(arm, []).append(point)
+    return found
 
 
 def _key(identity: Identity) -> tuple[Family, str, int]:

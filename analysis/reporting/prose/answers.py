@@ -48,10 +48,10 @@ def basis(view: View) -> str:
     if not (rows := [row for own in found.values() for row in own]):
         return ""
     margins = {family: own[0]["margin"] for family, own in found.items() if own and own[0].get("margin", 0) > 0}
-    places = view.apart(list(margins))[0] if margins else []
+    places = dict(zip(found, view.apart(list(found))[0], strict=True))
     each = numbers.listing(
-        f"±{numbers.interval(margin)}" + f" for {view.place(place)}" * any(place)
-        for margin, place in zip(margins.values(), places, strict=True)
+        f"±{numbers.interval(margin)}" + f" for {view.place(places[family])}" * any(places[family])
+        for family, margin in margins.items()
     )
     asked = experiment.terms.margin if experiment.terms else None
     share = f", which is {asked} of the way from random play to the best arm" * isinstance(asked, str)

@@ -69,7 +69,7 @@ def tuning(view: View, families: Sequence[Family]) -> str:
     given = [
         points for family in families for arm, points in view.experiment.points(family).items() if arm in view.arms
     ]
-    if not given:
+    if all(len(points) < 2 for points in given):
         return ""
     keys = dict.fromkeys(key for points in given for key in varied(points))
     names = numbers.listing(setting(view, key) for key in keys) or "value"
@@ -96,7 +96,11 @@ def rule(view: View, rows: Sequence[Row]) -> str:
     experiment = view.experiment
     if (terms := experiment.terms) and any(row["test"] == "sequential" for row in rows):
         changed = " The terms were changed after deciding began." * bool(terms.changes)
-        return f"Verdicts are by a sequential test at 5% over {numbers.counted(terms.comparisons, 'arm')}.{changed}"
+        tasks = dict.fromkeys(Family(row["env"], row["algo"], "") for row in rows)
+        tested = [task for task in tasks if task.env not in terms.steps or task.algo not in terms.algos]
+        rest = f", but by t tests for {'; '.join(map(view.place, tested))}" * bool(tested)
+        over = numbers.counted(terms.comparisons, "arm")
+        return f"Verdicts are by a sequential test at 5% over {over}{rest}.{changed}"
     others = len({run.arm for run in experiment.results.runs} - {experiment.baseline})
     hidden = others > len({row["arm"] for row in rows})
     over = f"all {others} arms that were run" if hidden else numbers.counted(others, "arm")

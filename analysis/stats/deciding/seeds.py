@@ -28,7 +28,7 @@ class Seeds:
     """
 
     def __init__(self, results: Results, trained: Mapping[Family, Arms], env: str, algo: str, terms: Terms):
-        self._terms, self._steps = terms, terms.steps[env]
+        self._results, self._terms, self._steps = results, terms, terms.steps[env]
         self._planned = (terms.pilots, terms.deciding_seeds) if terms.seeds else None
         self._places: dict[tuple[str, str], dict[Seed, Place]] = {}
         for run in results.unfinished:
@@ -48,8 +48,7 @@ class Seeds:
         found: dict[str, list[str]] = {}
         for arm, point in sorted(self._places):
             found.setdefault(arm, []).append(point)
-        # An arm's runs from before it was swept are no point of its sweep.
-        return {arm: [point for point in own if point] or own for arm, own in found.items()}
+        return {arm: self._results.swept(arm, own) for arm, own in found.items()}
 
     def pilot_count(self, candidates: Mapping[str, Sequence[str]]) -> int:
         if self._planned:

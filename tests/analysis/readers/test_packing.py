@@ -55,7 +55,8 @@ def test_a_copy_has_all_that_was_read_and_packs_to_itself():
     analysis.pack("out", out="packed")
     (original, _), (copy, _) = read("out", {}), read("packed", {})
     used = {field.name for field in fields(original) if getattr(original, field.name)}
-    assert {field.name for field in fields(original)} - used == {"units", "notes", "readings"}  # another tool's
+    # Three are another tool's, and test_changed_studies.py packs the dropped points.
+    assert {field.name for field in fields(original)} - used == {"units", "notes", "readings", "dropped_points"}
     assert all(getattr(copy, name) == getattr(original, name) for name in used - {"runs", "running"})
     assert analysis.run_scores("packed").equals(analysis.run_scores("out"))
     analysis.pack("packed", out="twice")
