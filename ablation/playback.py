@@ -98,7 +98,7 @@ def _stored_run(folder: Path, manifest: manifests.Manifest, study: StudyLike | N
     with about(str(folder)):
         sources = _sources(manifest["env"], settings, study)
     env, algo, arm, point, seed = (manifest[key] for key in ("env", "algo", "arm", "point", "seed"))
-    return RunSpec(env, algo, arm, point, seed, settings, sources)
+    return RunSpec(env, algo, arm, point, seed, settings, sources, kernel=bool(manifest.get("kernel")))
 
 
 def _sources(env: str, settings: Settings, study: StudyLike | None) -> Sources:

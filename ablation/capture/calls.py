@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from ablation.capture.tape import Kernel, OpOverload, Place
+from ablation.kernels.binding import OPERATORS
 
 # `torch.<name>(..., out=)` takes the same arguments as these kernels, at half the cost of going through `torch.ops`.
 _BINARY = {"add", "sub", "mul", "div", "remainder", "eq", "ne", "gt", "ge", "lt", "le"}
@@ -43,9 +44,13 @@ def bind(kernel: Kernel, tensor: Callable[[Place], Tensor]) -> Callable[[], obje
         return tensor(value) if isinstance(value, Place) else value
 
     operation, name, results = kernel.operation, _name(kernel.operation), filled(kernel.makes)
+    if name.removeprefix("new_").removesuffix("_like") == "empty":
+        return lambda: None
     if is_factory(kernel):
         return partial(results[0].copy_, _made(kernel))
     arguments, keywords = filled(kernel.arguments), {key: filled(value) for key, value in kernel.keywords.items()}
+    if operation in OPERATORS:
+        return OPERATORS[operation].bind(arguments, results)
     if name == "rsub":
         name, arguments = "sub", [arguments[1], arguments[0], *arguments[2:]]
     if name == "masked_fill":  # which has no kernel of its own that takes `out`

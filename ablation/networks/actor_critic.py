@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
+import torch
 from torch import Tensor
 
 from ablation.networks.custom import CustomTorso
@@ -50,7 +51,7 @@ class ActorCritic:
         hidden = {self._actor: train.hidden}
         if critic and not train.shared:
             hidden["critic"] = train.hidden if train.critic_hidden is None else train.critic_hidden
-        self._torsos = {
+        self._torsos: dict[str, Any] = {
             part: Torso(part, train, widths, observation_shape, learns)
             if torso is None
             else CustomTorso(part, torso, observation_shape)
@@ -101,7 +102,7 @@ class ActorCritic:
 
         A layer's output is taken from `maps` if it is there, and is otherwise left there.
         """
-        samples, maps = inputs.shape[1], {} if maps is None else maps
+        samples = inputs.shape[1]
         features, states = {}, []
         for part in self._torsos:
             features[part], state = self._features(weights, part, inputs, maps, memories, steps, normalize)
@@ -111,7 +112,9 @@ class ActorCritic:
             return Outputs(policy, inputs.new_zeros(inputs.shape[:2]), features[self._actor], states)
         return Outputs(policy, self._head(weights, features[self._critic], samples), features[self._actor], states)
 
-    def policy(self, weights: Weights, inputs: Tensor, maps: Maps, normalize: Normalize | None = None) -> Distribution:
+    def policy(
+        self, weights: Weights, inputs: Tensor, maps: Maps | None, normalize: Normalize | None = None
+    ) -> Distribution:
         """The actor's output alone, if it has no memory."""
         return self._policy(weights, self._torsos[self._actor](weights, inputs, maps, normalize), inputs.shape[1])
 
@@ -126,25 +129,32 @@ class ActorCritic:
         """The critic's output alone, for one step."""
         if not self.has_critic:
             return inputs.new_zeros(inputs.shape[:2])
-        features, _ = self._features(
-            weights, self._critic, inputs, {} if maps is None else maps, memories, 1, normalize
-        )
+        features, _ = self._features(weights, self._critic, inputs, maps, memories, 1, normalize)
         return self._head(weights, features, inputs.shape[1])
 
     def predicted_rewards(self, weights: Weights, outputs: Outputs, actions: Tensor) -> Tensor:
         """The auxiliary head's `[runs, samples]` guess at each step's reward: linear in the encoded action."""
-        terms = named_dense(weights, "actor.reward_head", outputs.features)[:, : actions.shape[1]]
+        terms = self._output(weights, "actor.reward_head", outputs.features)[:, : actions.shape[1]]
         return terms[..., 0] + (terms[..., 1 : 1 + self.actions] * outputs.policy.encode(actions)).sum(-1)
 
+    def gradient(self, loss: Tensor, weights: Weights, inputs: Tensor, maps: Maps) -> Tensor:
+        """`[runs, size]`, of a scalar `loss` that came from calling the network with these arguments."""
+        pieces = torch.autograd.grad(loss, [weights[name] for name in self.layout.parameters], materialize_grads=True)
+        return torch.cat([piece.flatten(1) for piece in pieces], 1)
+
+    def _output(self, weights: Weights, name: str, features: Tensor) -> Tensor:
+        """One head's, padded."""
+        return named_dense(weights, name, features)
+
     def _head(self, weights: Weights, features: Tensor, samples: int) -> Tensor:
-        return named_dense(weights, "critic.head", features)[:, :samples, slice(self.bins) if self.bins else 0]
+        return self._output(weights, "critic.head", features)[:, :samples, slice(self.bins) if self.bins else 0]
 
     def _features(
         self,
         weights: Weights,
         part: str,
         inputs: Tensor,
-        maps: Maps,
+        maps: Maps | None,
         memories: Tensor | None,
         steps: int,
         normalize: Normalize | None,
@@ -160,7 +170,7 @@ class ActorCritic:
 
     def _policy(self, weights: Weights, features: Tensor, samples: int) -> Distribution:
         def head(name: str) -> Tensor:
-            return named_dense(weights, f"actor.{name}", features)[:, :samples, : self.actions]
+            return self._output(weights, f"actor.{name}", features)[:, :samples, : self.actions]
 
         outputs, initial = head("head"), math.log(self._train.initial_std)
         if self.distribution is Categorical:

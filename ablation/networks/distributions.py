@@ -5,7 +5,7 @@ Zero noise gives the most likely choice, or the mean. `encode` gives an action a
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import accumulate
 
 import numpy as np
@@ -15,7 +15,17 @@ from torch import Tensor
 _HALF_LOG_TAU = 0.5 * math.log(math.tau)
 
 
-class Categorical:
+class _Acting:
+    sample: Callable[[Tensor], Tensor]
+    log_probability: Callable[[Tensor], Tensor]
+
+    def act(self, noise: Tensor) -> tuple[Tensor, Tensor]:
+        """A sample, and its log-probability."""
+        actions = self.sample(noise)
+        return actions, self.log_probability(actions)
+
+
+class Categorical(_Acting):
     def __init__(self, logits: Tensor):
         self._log_probabilities = logits.mT.log_softmax(1)  # the samples last, since a short last axis is slow
 
@@ -65,7 +75,7 @@ class MultiCategorical(Categorical):
         return torch.stack([chosen + start for chosen, start in zip(actions.unbind(-1), starts, strict=True)], 1)
 
 
-class Gaussian:
+class Gaussian(_Acting):
     """Independent normals: `mean` is `[runs, samples, actions]` and `log_std` is the same or `[runs, 1, actions]`."""
 
     def __init__(self, mean: Tensor, log_std: Tensor):

@@ -106,6 +106,10 @@ class Layout:
         pieces = [spec.pad(named[name]).flatten(-len(spec.stored)) for name, spec in self.parameters.items()]
         return torch.cat(pieces, -1)
 
+    def offset(self, name: str) -> int:
+        """The column at which a parameter starts."""
+        return sum(self._sizes[: list(self.parameters).index(name)])
+
     def span(self, part: str) -> slice:
         """The columns of one part's parameters, which are adjacent: "shared", "actor" or "critic"."""
         inside = [index for index, name in enumerate(self.parameters) if name.startswith(f"{part}.")]

@@ -69,9 +69,9 @@ class Torso:
             self.features = width
         self._activation = train.activation or ("relu" if self._strides else "tanh")
 
-    def __call__(self, weights: Weights, x: Tensor, maps: Maps, normalize: Normalize | None = None) -> Tensor:
+    def __call__(self, weights: Weights, x: Tensor, maps: Maps | None, normalize: Normalize | None = None) -> Tensor:
         """Padded `[runs, samples, features]`. Layers' outputs are taken from `maps`, or left there."""
-        normalize = _layer_norm if self._layer_norm else normalize
+        maps, normalize = {} if maps is None else maps, _layer_norm if self._layer_norm else normalize
         fused, activate = None if normalize else _FUSED.get(self._activation), _ACTIVATIONS[self._activation]
         # A CPU gains nothing from grouping, and each run must keep its own rounding there.
         convolve = convolve_each if x.is_cpu else convolve_grouped

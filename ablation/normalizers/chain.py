@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from ablation import internals
+from ablation.kernels import operators
 from ablation.normalizers import effects
 from ablation.normalizers.mapping import map_runs
 from ablation.normalizers.protocol import Context, Normalizer, Spec, State, defines, read_back
@@ -32,9 +33,11 @@ class Stage:
 
     not_state = ("normalizer",)
 
-    def __init__(self, link: Link, members: list[int], runs: int, spec: Spec, device: torch.device, site: Site):
+    def __init__(
+        self, link: Link, members: list[int], runs: int, spec: Spec, device: torch.device, site: Site, fused: bool
+    ):
         self.label, self.normalizer, self.members = link.label, link.normalizer, members
-        self.site, self.plug_in = site, link.plug_in
+        self.site, self.plug_in, self._fused = site, link.plug_in, fused
         self._shape = None
         if link.shapes:
             spec, self._shape = replace(spec, observation_shape=link.shapes[0]), link.shapes[1]
@@ -89,15 +92,20 @@ class Stage:
     def measure(self, before: Tensor, after: Tensor, known: Known, active: Tensor | None) -> None:
         clipped = None
         if defines(self.normalizer, "was_clipped"):
-            masks = map_runs(self.normalizer.was_clipped, before, after).reshape(len(before), -1)
-            clipped = masks.count_nonzero(1).double() / masks.shape[1]
+            clipped = map_runs(self.normalizer.was_clipped, before, after).reshape(len(before), -1)
         floored = None
         if self._has_floor:
             floored = map_runs(lambda _, state: self.normalizer.at_floor(state), before, self.state)
         if self.site.is_head:  # what the encoding loses
             after = self.call(partial(read_back, self.normalizer), after, known)
-        sums = effects.tally(before, after, clipped, floored, centred=self.site.x != "parameters")
-        self.sums += sums if active is None else torch.where(self.take(active)[:, None], sums, 0)
+        active, centred = None if active is None else self.take(active), self.site.x != "parameters"
+        if self._fused and before.shape == after.shape and before.dtype == after.dtype == torch.float32:
+            flags = (None if x is None else x.bool() for x in (clipped, floored))
+            operators.tally(before.flatten(1), after.flatten(1), *flags, active, self.sums, centred)
+            return
+        share = None if clipped is None else clipped.count_nonzero(1).double() / clipped.shape[1]
+        sums = effects.tally(before, after, share, floored, centred=centred)
+        self.sums += sums if active is None else torch.where(active[:, None], sums, 0)
 
 
 def where_run(chosen: Tensor, x: Tensor, other: Tensor) -> Tensor:
@@ -111,14 +119,16 @@ class Chains:
     Where `active` is given, as `[runs]` booleans, the other runs' states and effects are left as they are.
     """
 
-    def __init__(self, chains: Sequence[Sequence[Link]], spec: Spec, device: torch.device, site: Site):
+    def __init__(
+        self, chains: Sequence[Sequence[Link]], spec: Spec, device: torch.device, site: Site, *, fused: bool = False
+    ):
         self.stages = []
         for place in range(max(map(len, chains))):
             links = [chain[place] if place < len(chain) else None for chain in chains]
             for first, link in enumerate(links):
                 if link is not None and links.index(link) == first:
                     members = [run for run, other in enumerate(links) if other == link]
-                    self.stages.append(Stage(link, members, len(chains), spec, device, site))
+                    self.stages.append(Stage(link, members, len(chains), spec, device, site, fused))
         self.rescales = any(defines(stage.normalizer, "rescale_head") for stage in self.stages)
 
     def __bool__(self) -> bool:

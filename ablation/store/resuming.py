@@ -40,7 +40,7 @@ class Resumes:
         steps, then, now = self._facts["steps"], self._facts["run"], self._manifest
         self._from_steps.append(steps)
         # A GPU's rounding depends on the size of the cohort.
-        deciding = ["processor", "versions", *([] if now.get("device") == "cpu" else ["cohort"])]
+        deciding = ["processor", "kernel", "versions", *([] if now.get("device") == "cpu" else ["cohort"])]
         causes = [f"its {key} changed" for key in deciding if then.get(key) != now.get(key)]
         if astray:
             causes.append(f"{astray} of its environments did not replay as they had played, and began new episodes")

@@ -24,6 +24,7 @@ class RunSpec:
     sources: Sources
     info: tuple[str, ...] = ()  # the keys of the environment's `info` to record, which change nothing that is learned
     values: Table = field(default_factory=dict)  # those of its point, by key
+    kernel: bool = True  # whether a CPU may train it with the fused kernel
 
     @property
     def group(self) -> tuple[str, str, str, str]:

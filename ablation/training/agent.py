@@ -8,7 +8,9 @@ from torch import Tensor
 
 from ablation import internals
 from ablation.envs.interface import Spaces
+from ablation.kernels import library
 from ablation.networks.actions import ActionScale
+from ablation.networks.fused import FLAT
 from ablation.networks.torso import Normalize
 from ablation.normalizers.catalogue import plug_ins
 from ablation.state.tree import StateTree
@@ -21,6 +23,11 @@ from ablation.training.optimizers import OPTIMIZERS
 from ablation.training.sites import Sites
 
 
+def kernel_of(run: RunSpec, device: str) -> str | None:
+    """The instruction set of the CPU kernel that trains the run here, or None for the torch path."""
+    return library.instructions() if device == "cpu" and run.kernel else None
+
+
 class Agent:
     def __init__(self, runs: Sequence[RunSpec], spaces: Spaces, device: torch.device):
         first = runs[0]
@@ -29,8 +36,9 @@ class Agent:
         self.hyperparameters = grouping.hyperparameters(runs, device)
         self.reuses_maps = all(map(grouping.reuses_maps, runs))
         self.has_plug_ins = any(plug_ins(run.settings.normalizers) for run in runs)
+        self.fused = kernel_of(first, device.type) is not None
         self.objective = OBJECTIVES[first.algo]
-        self.network = network = network_of(first.settings, first.algo, spaces, first.sources)
+        self.network = network = network_of(first.settings, first.algo, spaces, first.sources, fused=self.fused)
         self.playable = ActionScale(train.action_bounds, spaces.bounds, device)
 
         seeds = {run.seed for run in runs}
@@ -40,17 +48,17 @@ class Agent:
         # Autograd's leaves share the flat buffer's memory, so that one optimizer pass moves them all.
         views = network.layout.stored(self.parameters)
         self.weights = {name: view.detach().requires_grad_() for name, view in views.items()}
-        self.learned = list(self.weights.values())
+        self.weights[FLAT] = self.parameters
         self.weights |= {name: torch.stack([run[name] for run in constants]).to(device) for name in constants[0]}
         self.named_parameters = network.layout.named(self.parameters)
         # For every run on a CPU, or arms that compute the same would round differently, and seem to differ.
-        fused = device.type == "cpu" and internals.fused_adam()
-        blocks = grouping.optimizer_blocks(runs, network.spans) if fused else []
-        self.optimizer = OPTIMIZERS[train.optimizer](self.parameters, train.optimizer_eps, blocks)
+        in_blocks = device.type == "cpu" and not self.fused and internals.fused_adam()
+        blocks = grouping.optimizer_blocks(runs, network.spans) if in_blocks else []
+        self.optimizer = OPTIMIZERS[train.optimizer](self.parameters, train.optimizer_eps, blocks, fused=self.fused)
         self.learning_rates = self._learning_rates()
         self.memory = self.blank_memory(train.num_envs)  # the training environments', between rollouts
 
-        self.sites = Sites(runs, spaces.observation_shape, network, device)
+        self.sites = Sites(runs, spaces.observation_shape, network, device, fused=self.fused)
         self.initial = self.parameters.clone() if self.sites.weights else None
         self.known = {"gamma": self.hyperparameters.gamma}  # what a normalizer's context has at every site
 

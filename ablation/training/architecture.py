@@ -8,6 +8,7 @@ import torch
 from ablation.envs.interface import Spaces
 from ablation.errors import InputError, about
 from ablation.networks.actor_critic import ActorCritic
+from ablation.networks.fused import FusedActorCritic, can_fuse
 from ablation.networks.torso import fits, smallest_image
 from ablation.normalizers.catalogue import build
 from ablation.normalizers.protocol import Context, Normalizer, Spec
@@ -16,8 +17,8 @@ from ablation.study.networks import is_users
 from ablation.study.settings import Settings
 
 
-def network_of(settings: Settings, algo: str, spaces: Spaces, sources: Sources) -> ActorCritic:
-    """Raises `InputError` if it cannot be built."""
+def network_of(settings: Settings, algo: str, spaces: Spaces, sources: Sources, *, fused: bool = False) -> ActorCritic:
+    """With `fused` it is the CPU kernel's, if that can take it. Raises `InputError` if it cannot be built."""
     train = settings.train
     spec = Spec(observation_shape=spaces.observation_shape, num_envs=train.num_envs, parameter_shapes={})
     observation, features, value = (
@@ -32,7 +33,7 @@ def network_of(settings: Settings, algo: str, spaces: Spaces, sources: Sources) 
         )
     bins = _head_size(value[0], spec) if value else 0
     with about(f"train.network: {train.network}"):
-        return ActorCritic(
+        return (FusedActorCritic if fused and can_fuse(train) and not features else ActorCritic)(
             train,
             shape,
             spaces.actions,

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from ablation.kernels import operators
 from ablation.normalizers.chain import Known, where_run
 from ablation.study.settings import Train
 from ablation.training.agent import Agent
@@ -38,7 +39,8 @@ def prepare(agent: Agent, rollout: Rollout) -> tuple[Batch, Known, Tensor]:
     next_values = sites.returns.invert(rollout.next_values, known)
     ends = rollout.terminated | rollout.truncated
     terminal = rollout.terminated if train.bootstrap_truncation else ends
-    advantages = generalized_advantages(rewards, values, next_values, terminal, ends, rates.gamma, rates.gae_lambda)
+    estimate = operators.advantages if agent.fused else generalized_advantages
+    advantages = estimate(rewards, values, next_values, terminal, ends, rates.gamma, rates.gae_lambda)
     known["returns"] = returns = advantages + values
     spread = _variance(returns)
     explained_variance = torch.where(spread > 0, 1 - _variance(advantages) / spread, 0)

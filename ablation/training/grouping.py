@@ -46,6 +46,7 @@ def cohort_key(run: RunSpec) -> tuple[object, ...]:
     settings, train = run.settings, run.settings.train
     fixed = train.model_dump_json(exclude={*Hyperparameters._fields, "target"})  # the target is in gae_lambda
     in_use = *map(bool, (train.aux_coef, train.value_clip, train.target_kl)), splits_lr(train), reuses_maps(run)
+    in_use += (run.kernel,)
     return run.env, run.algo, settings.steps, settings.atari, settings.evaluation, fixed, in_use, _shaping(settings)
 
 

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from ablation import internals
+from ablation.kernels import operators
 
 # Far below any eps. It keeps dead units' averages off zero, whose square root takes MKL four times as long.
 _TINY = 1e-37
@@ -21,16 +22,28 @@ def _average_squares(average: Tensor, gradient: Tensor, decay: float) -> Tensor:
 class Optimizer(ABC):
     not_state = ("_scratch",)
 
-    def __init__(self, parameters: Tensor, eps: float, blocks: Sequence[tuple[slice, slice]] = ()):
+    def __init__(
+        self, parameters: Tensor, eps: float, blocks: Sequence[tuple[slice, slice]] = (), *, fused: bool = False
+    ):
         """`blocks` may split the buffer into contiguous parts, each with one learning rate and count of steps.
 
-        Adam and RMSprop then take one pass over memory instead of six or seven, with other rounding.
+        Adam and RMSprop then take one pass over memory instead of six or seven, with other rounding. So they do
+        with `fused`, in the CPU kernel.
         """
-        self._parameters, self._eps, self._blocks = parameters, eps, blocks
+        self._parameters, self._eps, self._blocks, self._fused = parameters, eps, blocks, fused
         self.state = self._initial_state()  # each is `[runs, ...]`, and changes in place
 
     def step(self, gradient: Tensor, lr: Tensor, active: Tensor | None = None) -> None:
         """Runs that `[runs]` booleans leave out keep their parameters and state."""
+        if self._fused:
+            self._fused_step(gradient, lr, active)
+        else:
+            self._masked_step(gradient, lr, active)
+
+    def _fused_step(self, gradient: Tensor, lr: Tensor, active: Tensor | None) -> None:
+        self._masked_step(gradient, lr, active)
+
+    def _masked_step(self, gradient: Tensor, lr: Tensor, active: Tensor | None) -> None:
         if active is None:
             self._step(gradient, lr)
             return
@@ -84,6 +97,10 @@ class Adam(Optimizer):
         divisor = torch.sqrt(square, out=self._scratch).add_(self._eps * root)
         self._descend(mean, divisor, lr * (root / mean_bias))
 
+    def _fused_step(self, gradient: Tensor, lr: Tensor, active: Tensor | None) -> None:
+        state = self.state["square"], self.state["mean"], self.state["steps"][:, 0]
+        operators.adam(gradient, lr, active, self._parameters, *state, self._eps)
+
 
 class RMSprop(Optimizer):
     """As in `torch.optim`: decay 0.99, starting from zero, with eps outside the root."""
@@ -99,6 +116,9 @@ class RMSprop(Optimizer):
         square = _average_squares(self.state["square"], gradient, 0.99)
         self._descend(gradient, torch.sqrt(square, out=self._scratch).add_(self._eps), lr)
 
+    def _fused_step(self, gradient: Tensor, lr: Tensor, active: Tensor | None) -> None:
+        operators.rmsprop(gradient, lr, active, self._parameters, self.state["square"], 0.0, self._eps)
+
 
 class TensorFlowRMSprop(Optimizer):
     """As in TensorFlow 1: starting from one, with eps inside the root. Its first steps are much smaller."""
@@ -109,6 +129,9 @@ class TensorFlowRMSprop(Optimizer):
     def _step(self, gradient: Tensor, lr: Tensor) -> None:
         square = _average_squares(self.state["square"], gradient, 0.99)
         self._descend(gradient, torch.add(square, self._eps, out=self._scratch).sqrt_(), lr)
+
+    def _fused_step(self, gradient: Tensor, lr: Tensor, active: Tensor | None) -> None:
+        operators.rmsprop(gradient, lr, active, self._parameters, self.state["square"], self._eps, 0.0)
 
 
 class SGD(Optimizer):

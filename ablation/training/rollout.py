@@ -44,17 +44,17 @@ class Choice(NamedTuple):
 def policy_step(agent: Agent, observations: Tensor, noise: Tensor, memory: Tensor | None = None) -> Choice:
     """Act on `[runs, envs, ...]` raw observations."""
     network, inputs = agent.network, agent.inputs(observations, acting=True)
-    maps: Maps = {}
+    maps: Maps | None = {} if agent.reuses_maps else None
     features = agent.features(acting=True)
     if network.critic_waits:
         policy, appraisal = network.policy(agent.weights, inputs, maps, features), inputs
     else:
         policy, outputs, _, states = network(agent.weights, inputs, maps, memory, 1, features)
         appraisal = agent.values(outputs)
-    actions = policy.sample(noise)
+    actions, log_probabilities = policy.act(noise)
     if network.recurrence:
         memory = network.recurrence.remember(states, policy.encode(actions))
-    return Choice(actions, policy.log_probability(actions), appraisal, maps if agent.reuses_maps else {}, memory)
+    return Choice(actions, log_probabilities, appraisal, maps or {}, memory)
 
 
 def forget(memory: Tensor | None, step: Step) -> Tensor | None:
@@ -146,8 +146,8 @@ def _value(agent: Agent, observations: Tensor, memory: Tensor | None) -> Tensor:
 def _with_values(agent: Agent, rollout: Rollout) -> Rollout:
     """Turn the critic's inputs into values. One pass over a whole rollout costs far less than one a step."""
     steps = rollout.truncated.shape
-    maps: Maps = {}
+    maps: Maps | None = {} if agent.reuses_maps else None
     outputs = agent.network.values(agent.weights, rollout.values.flatten(1, 2), None, maps, agent.features(acting=True))
     values = agent.values(outputs).reshape(steps)
-    reused = {name: torch.unflatten(x, 1, steps[1:]) for name, x in maps.items() if agent.reuses_maps}
+    reused = {name: torch.unflatten(x, 1, steps[1:]) for name, x in (maps or {}).items()}
     return rollout._replace(values=values, maps=rollout.maps | reused)

@@ -35,6 +35,8 @@ Routine = Callable[[Tensor, Iterable[Tensor], Tensor], Outcome]
 
 def routine(agent: Agent, envs: Envs, noise: Noise, steps: int) -> Routine:
     """For `steps` more agent steps. Call this after any restoring, since a recording keeps to the tensors it finds."""
+    if agent.fused and isinstance(envs, TensorEnvs):
+        envs.fuse()
     play, capture = partial(collect, agent, envs), _capture(agent, steps)
     if capture and agent.train.rollout and isinstance(envs, TensorEnvs) and envs.recordable:
         return _all_in_one(agent, envs, noise, capture)

@@ -17,7 +17,15 @@ from ablation.training.architecture import observation_shapes
 
 
 class Sites:
-    def __init__(self, runs: Sequence[RunSpec], shape: tuple[int, ...], network: ActorCritic, device: torch.device):
+    def __init__(
+        self,
+        runs: Sequence[RunSpec],
+        shape: tuple[int, ...],
+        network: ActorCritic,
+        device: torch.device,
+        *,
+        fused: bool,
+    ):
         shapes = {name: parameter.shape for name, parameter in network.layout.parameters.items()}
         spec = Spec(observation_shape=shape, num_envs=runs[0].settings.train.num_envs, parameter_shapes=shapes)
         digests = [run.settings.digest() for run in runs]
@@ -26,7 +34,7 @@ class Sites:
 
         def chains(site: str, per: str = "rollout") -> Chains:
             chosen = [[link for link in run.get(site, []) if link.normalizer.per == per] for run in links]
-            return Chains(chosen, spec, device, SITES[site])
+            return Chains(chosen, spec, device, SITES[site], fused=fused)
 
         self.observation = chains("observation")
         self.features = chains("features")

@@ -3,16 +3,20 @@
 Nothing here makes a GPU wait for Python by reading a tensor's value on the host.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
 from ablation.capture.readable import is_readable
+from ablation.networks.distributions import Distribution
+from ablation.networks.fused import FusedCategorical, FusedGaussian
 from ablation.networks.torso import Maps
 from ablation.normalizers.chain import Known, where_run
 from ablation.training.agent import Agent
 from ablation.training.batches import Batch, minibatches, prepare
+from ablation.training.objectives import clipped_surrogate
 from ablation.training.rollout import Rollout
 
 _PER_STEP = (
@@ -85,29 +89,26 @@ def _optimize(
     advantages = sites.minibatch_advantage.update_and_apply(batch.advantages, shared.known, active=active)
     inputs = agent.inputs(batch.observations, acting=False, measured=first_epoch)
     features = agent.features(acting=False, measured=first_epoch, active=active)
-    outputs = network(agent.weights, inputs, dict(shared.maps), batch.memories, shared.length, features)
-    log_probabilities = outputs.policy.log_probability(batch.actions)
+    maps = dict(shared.maps)
+    outputs = network(agent.weights, inputs, maps, batch.memories, shared.length, features)
 
     zero = torch.zeros_like(rates.lr)
-    policy_loss = agent.objective(log_probabilities, batch.log_probabilities, advantages, shared.clip)
+    (policy_loss, entropy, kl, clip_fraction), surrogate = _policy_terms(
+        agent, outputs.policy, batch, advantages, shared.clip
+    )
     value_loss = _value_loss(agent, batch, outputs.values, shared.known, active) if network.has_critic else zero
-    entropy = outputs.policy.entropy().mean(1)
     loss, aux_loss = policy_loss + rates.value_coef * value_loss - rates.entropy_coef * entropy, zero
     if batch.rewards is not None:
         errors = network.predicted_rewards(agent.weights, outputs, batch.actions) - batch.rewards
         aux_loss = 0.5 * errors.square().mean(1)
         loss = loss + rates.aux_coef * aux_loss
     # No parameter is in two runs' losses, so the gradient of the sum is each run's own.
-    gradients = torch.autograd.grad(loss.sum(), agent.learned, materialize_grads=True)
+    gradient = network.gradient(
+        loss.sum() if surrogate is None else loss.sum() + surrogate, agent.weights, inputs, maps
+    )
 
     with torch.no_grad():
-        log_ratios = log_probabilities - batch.log_probabilities
-        excess = log_ratios.expm1()
-        kl = (excess - log_ratios).mean(1)
-        clip_fraction = (excess.abs() > shared.clip[:, None]).float().mean(1) if agent.train.clip else zero
         going_on = None if active is None else active & ~(kl > 1.5 * rates.target_kl)
-
-        gradient = torch.cat([piece.flatten(1) for piece in gradients], 1)
         torso, actor, critic = (torch.linalg.vector_norm(gradient[:, span], dim=1) for span in network.spans)
         norm = (torso.square() + actor.square() + critic.square()).sqrt()
         known = agent.known | {"parameters": agent.parameters}
@@ -120,6 +121,25 @@ def _optimize(
         columns = loss, policy_loss, value_loss, entropy, kl, norm, actor, critic, aux_loss, clip_fraction
         row = torch.stack([*columns, one, one if going_on is None else going_on.float()], 1)
         return row if active is None else torch.where(active[:, None], row, 0), going_on
+
+
+def _policy_terms(
+    agent: Agent, policy: Distribution, batch: Batch, advantages: Tensor, clip: Tensor
+) -> tuple[Sequence[Tensor], Tensor | None]:
+    """The policy's loss, entropy, KL divergence and clipped share, each `[runs]`.
+
+    The kernel's have no gradient, so it also gives a scalar with the gradient that they would add to the loss.
+    """
+    if isinstance(policy, FusedCategorical | FusedGaussian):
+        objective = batch.log_probabilities, advantages, clip, agent.hyperparameters.entropy_coef
+        terms, surrogate = policy.loss(batch.actions, *objective, clips=agent.objective is clipped_surrogate)
+        return terms.unbind(1), surrogate
+    log_probabilities = policy.log_probability(batch.actions)
+    loss = agent.objective(log_probabilities, batch.log_probabilities, advantages, clip)
+    log_ratios = log_probabilities.detach() - batch.log_probabilities
+    excess = log_ratios.expm1()
+    clipped = (excess.abs() > clip[:, None]).float().mean(1) if agent.train.clip else torch.zeros_like(clip)
+    return (loss, policy.entropy().mean(1), (excess - log_ratios).mean(1), clipped), None
 
 
 def _normalize_weights(agent: Agent, slowing: float | Tensor, active: Tensor | None) -> None:

@@ -5,8 +5,10 @@ import math
 import torch
 from torch import Tensor
 
+from ablation.envs.interface import Step
 from ablation.envs.spaces import Spaces
 from ablation.envs.tensor.dynamics import Dynamics
+from ablation.kernels import operators
 
 
 def _wrap(angle: Tensor) -> Tensor:
@@ -130,3 +132,20 @@ CLASSIC: dict[str, Dynamics] = {
     "MountainCar-v0": MountainCar(),
     "MountainCarContinuous-v0": MountainCarContinuous(),
 }
+# The CPU kernel's number for each. It does not know a subclass.
+_FUSED = {type(task): list(operators.TASKS).index(type(task).__name__) for task in CLASSIC.values()}
+
+
+def can_fuse(task: Dynamics) -> bool:
+    return type(task) in _FUSED
+
+
+def fused_step(
+    task: Dynamics, time_limit: int, state: Tensor, age: Tensor, actions: Tensor, starts: Tensor
+) -> tuple[Tensor, Tensor, Step]:
+    """`TensorEnvs.step` in the CPU kernel: the next state and age, and the step."""
+    played = (actions, None) if task.spaces.discrete else (None, actions[..., 0])
+    numbers = *task.spaces.observation_shape, _FUSED[type(task)], time_limit, getattr(task, "_pull", 0.0)
+    state, age, observations, cut_off, rewards, *ends = operators.step_classic(state, starts, age, *played, *numbers)
+    terminated, truncated, finished = ends
+    return state, age, Step(observations, rewards, terminated, truncated, finished, cut_off)

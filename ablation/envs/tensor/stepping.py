@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from ablation.envs.interface import Generators, Saved, Step, to_device
+from ablation.envs.tensor import classic
 from ablation.envs.tensor.dynamics import Dynamics
 
 _BLOCK = 64  # steps' worth of start states drawn at once
@@ -29,6 +30,11 @@ class TensorEnvs:
         self.recordable = recordable  # its steps never read a tensor's value
         self._starts = _Starts(dynamics, generators, num_envs, device)
         self._restarts: Iterator[Tensor] = self._starts
+        self._fused = False
+
+    def fuse(self) -> None:
+        """Step in the CPU kernel from now on, if that has the task."""
+        self._fused = classic.can_fuse(self._dynamics) and not self._info
 
     def draw_starts(self, steps: int) -> Tensor:
         """What that many steps would draw, for `restarting_from`: a recording cannot draw on the host."""
@@ -48,6 +54,11 @@ class TensorEnvs:
         return self._observe(self.state)
 
     def step(self, actions: Tensor) -> Step:
+        if self._fused:
+            self.state, self.age, step = classic.fused_step(
+                self._dynamics, self.time_limit, self.state, self.age, actions, next(self._restarts)
+            )
+            return step
         reached, rewards, terminated = self._dynamics.advance(self.state, actions)
         age = self.age + 1
         truncated = (age >= self.time_limit) & ~terminated

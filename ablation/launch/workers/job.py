@@ -19,7 +19,7 @@ from ablation.launch.workers.provenance import processor
 from ablation.store import leases, manifests
 from ablation.store.writer import RunWriter
 from ablation.study.specs import RunSpec
-from ablation.training.agent import Agent
+from ablation.training.agent import Agent, kernel_of
 from ablation.training.loop import train
 from ablation.training.numerics import reproducible
 from ablation.training.random_policy import random_score
@@ -55,7 +55,14 @@ class Workplace:
         writer = partial(
             RunWriter, cohort=len(runs), same_settings=existing.same_settings, tensorboard=self.tensorboard
         )
-        return [writer(existing.take_up(self.root, run), self.manifest(run) | where, info=run.info) for run in runs]
+        return [
+            writer(
+                existing.take_up(self.root, run),
+                self.manifest(run) | where | {"kernel": kernel_of(run, device)},
+                info=run.info,
+            )
+            for run in runs
+        ]
 
 
 def train_cohort(cohort: Cohort, place: Workplace, seat: Seat) -> None:

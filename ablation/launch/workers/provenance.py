@@ -27,7 +27,9 @@ def software() -> dict[str, str | None]:
     """
     digest = hashlib.sha256()
     package = Path(__file__).parents[2]
-    for path in sorted([*package.glob("**/*.py"), *package.with_name("ablate_format").glob("*.py")]):
+    for path in sorted(
+        [*package.glob("**/*.py"), *package.glob("kernels/c/*.[ch]"), *package.with_name("ablate_format").glob("*.py")]
+    ):
         if "experiments" not in path.parts[-2:]:  # only a wheel has these within the package
             digest.update(path.read_bytes().replace(b"\r\n", b"\n"))
     return _versions() | {"ablate's source": digest.hexdigest()[:12]}

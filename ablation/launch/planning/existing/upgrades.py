@@ -1,4 +1,5 @@
 """A folder that an earlier version began keeps its meaning: its normalizers' starts, and its hashes of users' files.
+One that was begun without the CPU kernel goes on without it.
 
 What a launch learns from such runs goes into upgrade.json. Resuming one rewrites its settings in today's terms, and
 once a comment is edited, nothing else could tell that a file's old hash was of the same code.
@@ -64,6 +65,8 @@ def reconcile(grid: Grid, root: Path) -> tuple[Grid, Upgrade]:
     if adapted:
         grid = replace(grid, runs=[replace(run, settings=adapted[run.group]) for run in grid.runs])
     notes = [_note(root, kind, list(arms)) for kind, arms in inherited.items()]
+    if _is_on_torch_path(stored):
+        grid = replace(grid, runs=[replace(run, kernel=False) for run in grid.runs])
     return grid, Upgrade(_Learned(old_starts=starts, same_code=same_code), notes)
 
 
@@ -71,6 +74,12 @@ def with_stored_starts(planned: Settings, stored: dict[str, Any]) -> Settings:
     """`planned`, with the old start for each normalizer whose stored settings do not state one."""
     kinds = set(_unstated(stored))
     return _with_old_starts(planned, [place for place, use in _uses(planned) if (place[0], use.use) in kinds])
+
+
+def _is_on_torch_path(stored: Sequence[Stored]) -> bool:
+    """Whether a CPU has trained runs here, and never with the kernel."""
+    kernels = [run.manifest.get("kernel") for run in stored if run.manifest.get("device", "cpu") == "cpu"]
+    return bool(kernels) and not any(kernels)
 
 
 def _known(root: Path) -> _Learned:

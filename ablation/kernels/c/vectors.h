@@ -1,0 +1,55 @@
+// Every rounding is written out, and every sum has a fixed order. So a result depends on neither an address, the
+// width of a vector, nor how the compiler arranges a loop. That needs -ffp-contract=off.
+#pragma once
+
+#include <math.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define INLINE static inline __attribute__((always_inline))
+#define UNROLLED _Pragma("GCC unroll 16")
+
+typedef int64_t Size;
+
+// A tensor that is contiguous but for its first axis. An operator's struct has its tensors, then its sizes in the
+// order in which they first appear, then its numbers, as operators.py lists them.
+#define ROWS(type) struct { type *data; Size stride; }
+#define ROW(rows, index) ((rows).data + (index) * (rows).stride)
+
+enum { DONE, OUT_OF_MEMORY };
+
+#if defined(LANES)  // plain C, with which a test can try a width that its CPU lacks
+#elif defined(__AVX512F__)
+#define LANES 16
+#define INTRINSIC(name) _mm512_##name##_ps
+#else
+#define LANES 8
+#define INTRINSIC(name) _mm256_##name##_ps
+#endif
+
+typedef float Wide __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
+typedef float Four __attribute__((vector_size(16), aligned(4), may_alias));
+typedef uint32_t Bits __attribute__((vector_size(4 * LANES)));
+
+// `x - 0` keeps the sign of a zero, and so compiles to a bare broadcast.
+INLINE Wide wide(float x) { return x - (Wide){0}; }
+INLINE Four four(float x) { return x - (Four){0}; }
+
+// `at_most` and `at_least` keep a NaN in `x`.
+#ifdef INTRINSIC
+#include <immintrin.h>
+INLINE Wide fma_wide(Wide a, Wide b, Wide c) { return INTRINSIC(fmadd)(a, b, c); }
+INLINE Four fma_four(Four a, Four b, Four c) { return _mm_fmadd_ps(a, b, c); }
+INLINE Wide at_most(Wide x, float limit) { return INTRINSIC(min)(wide(limit), x); }
+INLINE Wide at_least(Wide x, float limit) { return INTRINSIC(max)(wide(limit), x); }
+#else
+#define BY_LANE(x, value) for (size_t i = 0; i < sizeof x / 4; i++) x[i] = value; return x
+static Wide fma_wide(Wide a, Wide b, Wide c) { BY_LANE(c, fmaf(a[i], b[i], c[i])); }
+static Four fma_four(Four a, Four b, Four c) { BY_LANE(c, fmaf(a[i], b[i], c[i])); }
+static Wide at_most(Wide x, float limit) { BY_LANE(x, limit < x[i] ? limit : x[i]); }
+static Wide at_least(Wide x, float limit) { BY_LANE(x, limit > x[i] ? limit : x[i]); }
+#endif
+
+INLINE Size least(Size a, Size b) { return a < b ? a : b; }
