@@ -4,15 +4,31 @@
 
 enum { CHUNK = 48, ROWS_AT_ONCE = 6, VECTORS_AT_ONCE = LANES / 4, DEPTH_AT_ONCE = 128 };
 
+// Memory that will be needed next. A cohort outgrows the core's cache, so each tile fetches a little of it.
+enum { REGIONS = 3 };
+typedef struct { const float *start[REGIONS]; Size left[REGIONS]; } Ahead;
+
+INLINE void fetch(Ahead *ahead, Size lines) {
+    for (int region = 0; region < REGIONS; region++)
+        if (ahead->left[region] > 0) {
+            Size count = least(16 * lines, ahead->left[region]);
+            for (Size i = 0; i < count; i += 16) __builtin_prefetch(ahead->start[region] + i, 0, 2);
+            ahead->start[region] += count, ahead->left[region] -= count;
+            return;
+        }
+}
+
 // c = start + a b, where a[row, k] is at `row * a_row + k * a_step`. A `start_row` of 0 repeats one row, a bias.
 typedef struct {
     const float *a, *b, *start;
     float *c;
     Size a_row, a_step, b_row, start_row, c_row, depth;
+    Ahead *ahead;
 } Product;
 
 #define DEFINE_TILE(name, Vector, broadcast, multiply_add)                                                  \
     INLINE void name(const Product *p, Size row, Size column, int rows, int vectors) {                      \
+        fetch(p->ahead, p->depth / 4);                                                                      \
         Vector sums[ROWS_AT_ONCE][VECTORS_AT_ONCE];                                                         \
         UNROLLED for (int i = 0; i < rows; i++) UNROLLED for (int j = 0; j < vectors; j++)                  \
             sums[i][j] = p->start ? ((const Vector *)(p->start + (row + i) * p->start_row + column))[j]     \
@@ -86,6 +102,12 @@ static void activate(float *y, Size count, bool relu) {
 // Its `[inputs, outputs]` weights are at `offset` in a run's parameters, and its bias follows them.
 typedef struct { Size offset, inputs, outputs; } Layer;
 
+// How many values lie from the first layer's weights to the last one's bias.
+static Size extent(const Layer *layers, Size count) {
+    Layer last = layers[count - 1];
+    return last.offset + (last.inputs + 1) * last.outputs - layers[0].offset;
+}
+
 static float *allocate(Size floats) { return aligned_alloc(64, (floats / 16 + 1) * 64); }
 
 // The first `depth` layers are the torso, and the rest are heads. A sample's row of `hidden` has the torso's outputs
@@ -104,8 +126,19 @@ int forward(const Forward *f) {
     float *scratch = allocate(CHUNK * units);
     if (!scratch) return OUT_OF_MEMORY;
 
+    Ahead ahead = {0};
     for (Size run = 0; run < f->runs; run++)
         for (Size first = 0; first < f->samples; first += CHUNK) {
+            bool is_last = first + CHUNK >= f->samples;
+            if (run + is_last < f->runs) {
+                Size next = is_last ? 0 : first + CHUNK;
+                if (f->kept) {
+                    ahead.start[0] = ROW(f->hidden, run + is_last) + next * units;
+                    ahead.left[0] = least(CHUNK, f->samples - next) * units;
+                }
+                ahead.start[1] = ROW(f->parameters, run + is_last) + f->layers[0].offset;
+                ahead.left[1] = is_last && !f->known.data ? extent(f->layers, f->numbers / 3) : 0;
+            }
             Size rows = least(CHUNK, f->samples - first), x_row = f->features, depth = f->features;
             const float *x = ROW(f->inputs, run) + first * x_row;
             const float *known = f->known.data ? ROW(f->known, run) + first * units : NULL;
@@ -115,7 +148,7 @@ int forward(const Forward *f) {
                 Layer layer = f->layers[index];
                 const float *weights = ROW(f->parameters, run) + layer.offset;
                 Product p = {.a = x, .a_row = x_row, .a_step = 1, .b = weights, .b_row = layer.outputs,
-                             .start = weights + layer.inputs * layer.outputs, .depth = depth};
+                             .start = weights + layer.inputs * layer.outputs, .depth = depth, .ahead = &ahead};
                 if (index >= f->depth) {
                     p.c = heads, p.c_row = f->outputs;
                     multiply(p, rows, layer.outputs);
@@ -192,6 +225,7 @@ int backward(const Backward *b) {
     float *scratch = allocate(2 * CHUNK * b->units + room), *transposes = scratch + 2 * CHUNK * b->units;
     if (!scratch) return OUT_OF_MEMORY;
 
+    Ahead ahead = {0};
     for (Size run = 0; run < b->runs; run++) {
         float *transposed = transposes;
         for (Size index = count - 1; index >= 0; index--) {
@@ -208,6 +242,15 @@ int backward(const Backward *b) {
         }
         for (Size first = 0; first < b->samples; first += CHUNK) {
             Size rows = least(CHUNK, b->samples - first);
+            bool is_last = first + CHUNK >= b->samples;
+            if (run + is_last < b->runs) {
+                Size next = is_last ? 0 : first + CHUNK, offset = b->layers[0].offset;
+                Size weights = is_last ? extent(b->layers, count) : 0;
+                ahead = (Ahead){
+                    {ROW(b->hidden, run + is_last) + next * b->units, ROW(b->parameters, run + is_last) + offset,
+                     ROW(b->gradient, run + is_last) + offset},
+                    {least(CHUNK, b->samples - next) * b->units, weights, weights}};
+            }
             // Each walks back from the end of the first sample's row.
             const float *hidden = ROW(b->hidden, run) + (first + 1) * b->units;
             const float *heads = ROW(b->slopes, run) + (first + 1) * b->outputs;
@@ -223,14 +266,14 @@ int backward(const Backward *b) {
                 float *gradient = ROW(b->gradient, run) + layer.offset;
                 multiply((Product){.a = x, .a_row = 1, .a_step = is_lowest ? b->features : b->units,
                                    .b = slope, .b_row = slope_row, .depth = rows, .c = gradient, .c_row = layer.outputs,
-                                   .start = first ? gradient : NULL, .start_row = layer.outputs},
+                                   .start = first ? gradient : NULL, .start_row = layer.outputs, .ahead = &ahead},
                          is_lowest ? b->features : layer.inputs, layer.outputs);
                 add_rows(gradient + area, slope, rows, layer.outputs, slope_row);
                 if (is_lowest) continue;
 
                 // The heads' slopes add up in `below`.
                 multiply((Product){.a = slope, .a_row = slope_row, .a_step = 1, .b = transposed, .b_row = layer.inputs,
-                                   .depth = layer.outputs, .c = below, .c_row = layer.inputs,
+                                   .depth = layer.outputs, .c = below, .c_row = layer.inputs, .ahead = &ahead,
                                    .start = is_head && index < count - 1 ? below : NULL, .start_row = layer.inputs},
                          rows, layer.inputs);
                 transposed += area;
