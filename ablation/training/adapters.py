@@ -85,5 +85,9 @@ class ByLayer(_Adapter):
         return torch.stack(floors).any() if floors else None
 
 
+def unwrapped(normalizer: Normalizer) -> Normalizer:
+    return normalizer.inner if isinstance(normalizer, _Adapter) else normalizer
+
+
 def _of(layer: str, state: State) -> State:
     return {name.removeprefix(f"{layer}."): value for name, value in state.items() if name.startswith(f"{layer}.")}

@@ -12,7 +12,6 @@ from ablation.kernels import library
 from ablation.networks.actions import ActionScale
 from ablation.networks.fused import FLAT
 from ablation.networks.torso import Normalize
-from ablation.normalizers.catalogue import plug_ins
 from ablation.state.tree import StateTree
 from ablation.streams import Stream, generator
 from ablation.study.specs import RunSpec
@@ -35,7 +34,6 @@ class Agent:
         self.spaces, self.evaluation = spaces, first.settings.evaluation
         self.hyperparameters = grouping.hyperparameters(runs, device)
         self.reuses_maps = all(map(grouping.reuses_maps, runs))
-        self.has_plug_ins = any(plug_ins(run.settings.normalizers) for run in runs)
         self.fused = kernel_of(first, device.type) is not None
         self.objective = OBJECTIVES[first.algo]
         self.network = network = network_of(first.settings, first.algo, spaces, first.sources, fused=self.fused)

@@ -83,7 +83,7 @@ def _capture(agent: Agent, steps: int) -> Capture | None:
     train, device = agent.train, agent.parameters.device
     # A plug-in's Python may do more than its kernels show, and convolutions leave a CPU no overhead to save.
     if device.type == "cpu" and (
-        agent.has_plug_ins or train.network != "mlp" or steps < _WORTH_RECORDING * train.batch
+        train.network != "mlp" or steps < _WORTH_RECORDING * train.batch or not agent.sites.are_pure()
     ):
         return None
     return capture_for(device)

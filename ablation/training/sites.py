@@ -9,10 +9,11 @@ from ablation.networks.actor_critic import ActorCritic
 from ablation.normalizers.catalogue import BUILT_IN, build
 from ablation.normalizers.chain import Chains, Link
 from ablation.normalizers.protocol import Spec
+from ablation.normalizers.purity import is_pure
 from ablation.state.tree import StateTree
 from ablation.study.sites import SITES
 from ablation.study.specs import RunSpec
-from ablation.training.adapters import ByLayer, ByName
+from ablation.training.adapters import ByLayer, ByName, unwrapped
 from ablation.training.architecture import observation_shapes
 
 
@@ -49,6 +50,10 @@ class Sites:
 
     def __iter__(self) -> Iterator[Chains]:
         return iter(vars(self).values())
+
+    def are_pure(self) -> bool:
+        """Whether every plug-in's kernels show all that it does."""
+        return all(is_pure(unwrapped(stage.normalizer)) for chains in self for stage in chains.stages if stage.plug_in)
 
     def keep_in(self, state: StateTree) -> None:
         """Each stage's states, and the effects that have yet to be read."""
