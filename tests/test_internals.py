@@ -42,6 +42,7 @@ def test_without_a_private_module_the_bytes_are_the_same(module, monkeypatch):
 
 @pytest.mark.parametrize("name", ["_fused_adam_", "_version"])
 def test_without_a_private_attribute_the_weights_are_the_same_but_for_rounding(name, monkeypatch):
+    monkeypatch.setenv("ABLATE_KERNEL", "0")  # which has optimizers of its own
     expected = weights()
     lacking = {"_fused_adam_": {"ops": SimpleNamespace(aten=None)}, "_version": {"zeros": lambda _: None}}[name]
     present = {key: getattr(torch, key) for key in ("ops", "zeros", "vmap", "neg", "__version__")}

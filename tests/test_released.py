@@ -189,6 +189,14 @@ def test_checkpoints_of_every_stateful_normalizer_resume(stored):
         run("interrupted", steps=520)
 
 
+@pytest.mark.slow
+def test_with_the_kernel_off_a_new_folder_has_the_old_bytes(stored, monkeypatch):
+    monkeypatch.setenv("ABLATE_KERNEL", "0")
+    run("fresh", only=TENSORS | {"arm": ["none", "moments", "mine"]})
+    assert len(learned("fresh")) == 4 * 3 * 2
+    assert_as_then("fresh")
+
+
 def starts(out):
     uses = [
         (each["arm"], use)

@@ -1,5 +1,7 @@
 """Training from recordings. A CPU's tape keeps a CUDA graph's rules: fixed addresses, no Python, no values read."""
 
+from pathlib import Path
+
 import pytest
 
 import ablation
@@ -12,6 +14,15 @@ pytestmark = pytest.mark.filterwarnings("error:.*could not be recorded")
 SMALL = {"num_envs": 2, "rollout": 30, "epochs": 2, "minibatches": 2, "hidden": [8]}
 ONE_STEP = {"epochs": 1, "minibatches": 1}
 ARMS = {"none": {}, "all": EVERY_SITE | {"return": "popart"}, "nan": {"reward": f"{PLUGINS}:Poison"}}
+LOUD = """
+from ablation import Normalizer
+
+class Loud(Normalizer):
+    site = "reward"
+
+    def apply(self, state, x, context):
+        return print("applied") or x
+"""
 
 
 @pytest.fixture
@@ -57,12 +68,14 @@ def test_training_from_recordings_gives_the_eager_bytes(env, algo, settings, arm
     [
         ({"steps": 800}, 18),
         ({"steps": 200}, 0),
-        ({"steps": 800, "arms": {"nan": ARMS["nan"]}}, 0),
+        ({"steps": 800, "arms": {"mine": {"reward": f"{PLUGINS}:RmsReward"}}}, 18),
+        ({"steps": 800, "arms": {"mine": {"reward": "loud.py:Loud"}}}, 0),
         ({"steps": 800, "envs": [f"{PLUGINS}:pixels"], "train": {"num_envs": 1}}, 0),
     ],
-    ids=["long", "short", "plug-in", "convolutions"],
+    ids=["long", "short", "plug-in", "plug-in that prints", "convolutions"],
 )
 def test_a_cpu_records_only_where_that_is_safe_and_pays(keys, expected, launches):
+    Path("loud.py").write_text(LOUD)
     train(write_study(seeds=1, **keys), "out")
     assert len(launches) == expected
 

@@ -1,0 +1,73 @@
+"""Building the kernel, finding it, and doing without it."""
+
+import ctypes
+import shutil
+from pathlib import Path
+
+import pytest
+import torch
+
+import ablation
+from ablation.kernels import building, library, operators
+from tests.kernels.test_operators import Net
+from tests.launch.faulty import manifests
+from tests.studies import write_study
+
+pytestmark = pytest.mark.skipif(library.instructions() is None, reason="needs the CPU kernel")
+
+
+@pytest.fixture
+def uninstalled(monkeypatch):
+    """A checkout whose whole source is one small file, and an empty cache."""
+    Path("c").mkdir()
+    Path("c/answer.c").write_text("int answer(void) { return 1; }")
+    monkeypatch.setattr(building, "SOURCES", Path("c").absolute())
+    monkeypatch.setattr(building, "BUILT", Path("built").absolute())
+    monkeypatch.setenv("ABLATE_CACHE", "cache")
+    monkeypatch.setattr(library, "load", library.functools.cache(library.load.__wrapped__))
+
+
+def test_a_missing_stale_or_damaged_library_is_built_again(uninstalled):
+    name = building.file_name(library._widest())
+    building.build(building.BUILT / name, [])
+    assert library.load().answer() == 1
+    assert not Path("cache").exists()
+
+    Path("c/answer.c").write_text("int answer(void) { return 2; }")
+    name = building.file_name(library._widest())
+    Path("cache/kernels").mkdir(parents=True)
+    Path("cache/kernels", name).write_bytes(b"cut short")
+    library.load.cache_clear()
+    assert library.load().answer() == 2
+    assert [path.name for path in Path("cache/kernels").iterdir()] == [name]
+
+
+@pytest.mark.parametrize(("compiler", "cause"), [("no-such-cc", "no-such-cc: No such file"), ("false", "false failed")])
+def test_without_a_compiler_training_takes_the_torch_path_and_says_so(uninstalled, monkeypatch, compiler, cause):
+    monkeypatch.setenv("CC", compiler)
+    with pytest.warns(UserWarning, match=f"could not be built \\({cause}.*slower torch path"):
+        ablation.run(write_study(seeds=1, steps=80), out="out", jobs=1, report=False)
+    assert [(each["status"], each["kernel"]) for each in manifests("out")] == [("done", None)]
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("cc"), reason="needs a compiler")
+@pytest.mark.parametrize("lanes", [8, 16])
+def test_every_width_of_vector_gives_the_same_bits(lanes, monkeypatch):
+    """Plain C stands in for the instructions, so this tries AVX-512's tiles on any CPU."""
+
+    def results():
+        torch.manual_seed(0)
+        found = []
+        for relu in (False, True):
+            net, x = Net(2, 131, [148, 64, 28], [4, 84], relu), torch.randn(2, 59, 131)
+            hidden, heads = net.forward(x)
+            sums = torch.zeros(2, 7, dtype=torch.float64)
+            operators.tally(hidden.flatten(1), hidden.flatten(1).exp(), None, None, None, sums, True)
+            found += [hidden, heads, net.backward(x, hidden, torch.randn_like(heads)), sums]
+        return found
+
+    expected = results()
+    plain = ctypes.CDLL(building.build(Path("plain.so").absolute(), [f"-DLANES={lanes}", "-O0"]))
+    monkeypatch.setattr(library, "load", lambda: plain)
+    torch.testing.assert_close(results(), expected, rtol=0, atol=0)
