@@ -130,6 +130,7 @@ class RunManifest(_Group):
     traceback: str | None = None
     versions: dict[str, str | None] = {}
     actions: Manifest | None = None
+    orders: str = "shuffled"
     resumed: _Resumed = _Resumed()
     files: dict[str, _File] = {}
     milestone: _Natural | None = None

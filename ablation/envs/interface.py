@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from ablation.envs.spaces import Spaces as Spaces
+from ablation.streams.blocks import to_device as to_device
 
 Generators = Sequence[np.random.Generator]  # one per run
 Saved = Mapping[str, np.ndarray]  # what a checkpoint holds for one run
@@ -50,12 +51,6 @@ class Envs(Protocol):
         """
 
     def close(self) -> None: ...
-
-
-def to_device(array: np.ndarray, device: torch.device) -> Tensor:
-    """Through pinned memory for a GPU, so that the host goes on while it copies. On a CPU the memory is shared."""
-    tensor = torch.from_numpy(array)
-    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)
 
 
 def by_run(array: np.ndarray, runs: int, device: torch.device) -> Tensor:

@@ -24,8 +24,8 @@ class Log:
         """Whatever the file holds beyond `position` is dropped."""
         self._path = path
         self._size, self._checksum = position
-        self._pending: list[str] = []
-        self.add = self._pending.append  # takes a line
+        self._pending: list[bytes] = []
+        self.add = self._pending.append  # takes whole lines
         with path.open("ab") as file:
             file.truncate(self._size)
 
@@ -43,7 +43,9 @@ class Log:
         return {"bytes": self._size, "crc32": self._checksum}
 
     def flush(self, *, durable: bool) -> None:
-        data = "".join(self._pending).encode()
+        if not self._pending and not durable:
+            return
+        data = b"".join(self._pending)
         with self._path.open("ab") as file:
             file.write(data)
             if durable:

@@ -42,6 +42,8 @@ class Resumes:
         # A GPU's rounding depends on the size of the cohort.
         deciding = ["processor", "kernel", "versions", *([] if now.get("device") == "cpu" else ["cohort"])]
         causes = [f"its {key} changed" for key in deciding if then.get(key) != now.get(key)]
+        if then.get("orders", "shuffled") != now.get("orders", "shuffled") and _minibatches(now) > 1:
+            causes.append("its kind of minibatch order changed")
         if astray:
             causes.append(f"{astray} of its environments did not replay as they had played, and began new episodes")
         if causes:
@@ -76,6 +78,10 @@ class Resumes:
         ours = self._manifest["settings"]
         same_run = all(manifest[key] == self._manifest[key] for key in ("env", "algo", "seed"))
         return same_run and self._same_settings(manifest["settings"] | {"steps": ours["steps"]}, ours)
+
+
+def _minibatches(manifest: manifests.Manifest) -> int:
+    return int(manifest["settings"]["train"]["minibatches"])
 
 
 def fits(checkpoint: checkpoints.Checkpoint, budget: int) -> bool:

@@ -2,7 +2,6 @@
 
 import csv
 import io
-import math
 import operator
 import time
 from collections import deque
@@ -13,8 +12,9 @@ from typing import Any
 import numpy as np
 
 from ablate_format.folder.damage import AGENT, LOGS, seal
-from ablation.store import checkpoints, logs, manifests, milestones, mirror, resuming
+from ablation.store import checkpoints, logs, manifests, milestones, mirror, resuming, rows
 
+LATEST = 10  # episodes whose returns show as progress
 _EPISODES = ("step", "return", "length")
 
 
@@ -33,7 +33,7 @@ class RunWriter:
     ):
         """Take the folder back to its last sound checkpoint, or else to step 0, for a cohort of this size.
 
-        `info` has the keys of the environment's `info` that `add_episode` will be given.
+        `info` has the keys of the environment's `info` that the cohort's episodes come with.
         """
         self._folder, self._manifest = folder, manifest | {"cohort": cohort}
         self._resumes = resuming.Resumes(folder, self._manifest, same_settings)
@@ -42,7 +42,7 @@ class RunWriter:
         self.saved = checkpoint.arrays if checkpoint else None  # the training state to go on from
         self.status = "running"
         self.steps: int = facts.get("steps", 0)
-        self.latest_returns: deque[float] = deque(facts.get("latest_returns", []), maxlen=10)
+        self.latest_returns: deque[float] = deque(facts.get("latest_returns", []), maxlen=LATEST)
         self._described: dict[str, object] = facts.get("described", {})
         self._started = time.monotonic() - facts.get("seconds", 0)
         # If so, updates.csv starts empty, and is to be written again from `saved`.
@@ -54,7 +54,7 @@ class RunWriter:
         self._episodes, self._evaluations, self._updates = self._logs
         # The columns are settled at step 0, whatever the study has come to ask for since.
         self._info: list[str] = facts.get("info", []) if checkpoint else list(info)
-        self._places = [info.index(key) if key in info else None for key in self._info]
+        self.info_places = tuple(info.index(key) if key in info else None for key in self._info)
         if self._episodes.is_empty:
             self._episodes.add(_header([*_EPISODES, *(f"info.{key}" for key in self._info)]))
         if self._evaluations.is_empty:
@@ -75,23 +75,23 @@ class RunWriter:
         self._resumes.count(astray)
         self._write_manifest(durable=False)
 
-    def add_episode(self, step: int, score: float, length: int, *info: float) -> None:
-        cells = "".join("," if at is None or math.isnan(info[at]) else f",{float(info[at])!r}" for at in self._places)
-        self._episodes.add(f"{step},{score!r},{length}{cells}\n")
-        self.latest_returns.append(score)
+    def add_episodes(self, lines: bytes, latest_returns: Sequence[float]) -> None:
+        self._episodes.add(lines)
+        self.latest_returns.extend(latest_returns)
 
     def add_evaluation(self, step: int, score: float, length: int) -> None:
-        self._evaluations.add(f"{step},{score!r},{length}\n")
+        self._evaluations.add(f"{step},{score!r},{length}\n".encode())
 
     def describe(self, **keys: object) -> None:
         """Add to run.json what is known only once training starts."""
         self._described |= keys
 
-    def add_update(self, step: int, row: Mapping[str, float]) -> None:
+    def add_updates(self, updates: rows.Updates) -> None:
+        if not updates.steps:
+            return
         if self._updates.is_empty:
-            self._updates.add(",".join(["step", *row]) + "\n")
-        cells = ["" if math.isnan(value) else f"{value:.6g}" for value in row.values()]
-        self._updates.add(f"{step},{','.join(cells)}\n")
+            self._updates.add(f"step,{','.join(updates.names)}\n".encode())
+        self._updates.add(rows.update_lines(updates))
 
     def flush(self) -> None:
         self._append(durable=False)
@@ -112,7 +112,7 @@ class RunWriter:
     def finish(self, status: str, *, agent: Mapping[str, np.ndarray] | None = None, reason: str | None = None) -> None:
         """Make the run a result: done or diverged."""
         if self._updates.is_empty:
-            self._updates.add("step\n")
+            self._updates.add(b"step\n")
         self._append(durable=True)
         files = {name: log.seal for name, log in zip(LOGS, self._logs, strict=True)}
         if agent is not None:
@@ -154,10 +154,10 @@ class RunWriter:
         manifests.write(self._folder / "run.json", manifest, durable=durable)
 
 
-def _header(columns: Sequence[str]) -> str:
+def _header(columns: Sequence[str]) -> bytes:
     line = io.StringIO()
     csv.writer(line, lineterminator="\n").writerow(columns)
-    return line.getvalue()
+    return line.getvalue().encode()
 
 
 def mark_failed(folder: Path, manifest: manifests.Manifest, reason: str, traceback: str | None) -> None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from ablation.errors import InputError, about
 from ablation.sources import Sources
+from ablation.streams import Orders
 from ablation.study.checks import KeyPath, Table, dotted, require_known, shown
 from ablation.study.schema import Study
 from ablation.study.settings import Settings
@@ -25,6 +26,7 @@ class RunSpec:
     info: tuple[str, ...] = ()  # the keys of the environment's `info` to record, which change nothing that is learned
     values: Table = field(default_factory=dict)  # those of its point, by key
     kernel: bool = True  # whether a CPU may train it with the fused kernel
+    orders: Orders | None = None  # of its minibatches, if its folder has settled that; or else its device does
 
     @property
     def group(self) -> tuple[str, str, str, str]:

@@ -5,17 +5,21 @@ times as short as a row, from which the rows can be made again. Up to 2,000 upda
 """
 
 import math
+from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from ablation.envs.interface import Saved
 from ablation.normalizers.chain import Stage
 from ablation.normalizers.effects import summarize
 from ablation.normalizers.protocol import defines
+from ablation.store.rows import Updates
 from ablation.study.settings import Train
 from ablation.training.agent import Agent
 from ablation.training.update import STATISTICS
@@ -23,8 +27,7 @@ from ablation.training.update import STATISTICS
 ROWS = 200  # at most
 SPANS = 10 * ROWS
 
-Row = dict[str, float]
-_Columns = dict[str, list[float]]
+_Columns = tuple[Sequence[str], np.ndarray]  # their names, and `[..., names]` values
 
 
 def schedules(train: Train) -> list[str]:
@@ -41,8 +44,30 @@ class _Sums:
         self.name, self.columns = name, columns
         self.places = {run: place for place, run in enumerate(members)}
         self.row = np.zeros((len(members), width))  # over the spans since the last row
+        self.rows: list[np.ndarray] = []  # whole ones that have not been taken
         self.earlier = [np.zeros((0, width))] * len(members)  # the spans from before a resume
         self.spans = np.zeros((spans, len(members), width))
+
+
+class Rows(NamedTuple):
+    """Some rows of every run."""
+
+    steps: list[int]
+    parts: list[tuple[dict[int, int], _Columns]]  # each run's place, and columns of `[steps, places, names]`
+
+    def of(self, run: int, before: int | None = None) -> Updates:
+        count = len(self.steps) if before is None else bisect_left(self.steps, before)
+        own = [(names, values[:count, places[run]]) for places, (names, values) in self.parts if run in places]
+        return _joined(self.steps[:count], own)
+
+
+class _Update(NamedTuple):
+    """One that waits on the device."""
+
+    steps: int
+    statistics: Tensor
+    effects: list[Tensor] | None  # each stage's sums, if a span ends here
+    ends_row: bool
 
 
 class Diagnostics:
@@ -56,7 +81,9 @@ class Diagnostics:
 
         self._stages = [stage for chains in agent.sites for stage in chains.stages]
         self._open = np.zeros((runs, len(STATISTICS) + 1))  # since the last span; the last column counts updates
+        self._held: list[_Update] = []
         self._ends: list[int] = []
+        self._row_ends: list[int] = []
         self._earlier_ends = [np.zeros(0, np.int64)] * runs
         spans = min(SPANS, self.last // train.batch) + 1 if self._keeps_spans else 0
         self._sums = [
@@ -67,22 +94,35 @@ class Diagnostics:
             ),
         ]
 
-    def add(self, steps: int, statistics: np.ndarray) -> list[Row]:
-        """Count one update's `[runs, statistics]`. Returns a row for each run, if one ends here."""
-        self._open[:, :-1] += statistics
-        self._open[:, -1] += 1
+    def add(self, steps: int, statistics: Tensor) -> None:
+        """Count one update's `[runs, statistics]`, which nobody changes later, without waiting for the device."""
         before, self.updated_at = self.updated_at, steps
-        if self._crosses(before, steps, SPANS if self._keeps_spans else ROWS):
-            self._end_span(keep=self._keeps_spans)
-        return self._end_row() if self._crosses(before, steps, ROWS) else []
+        ends_span = self._crosses(before, steps, SPANS if self._keeps_spans else ROWS)
+        effects = self._take_effects() if ends_span else None
+        self._held.append(_Update(steps, statistics, effects, self._crosses(before, steps, ROWS)))
 
-    def rest(self) -> list[Row]:
-        """The last row, if the budget has ended within one."""
+    def take(self) -> Rows:
+        """The rows that have ended since the last call."""
+        self._catch_up()
+        rows = Rows(
+            self._row_ends, [(sums.places, sums.columns(np.stack(sums.rows))) for sums in self._sums if sums.rows]
+        )
+        self._row_ends = []
+        for sums in self._sums:
+            sums.rows.clear()
+        return rows
+
+    def rest(self) -> Rows:
+        """Those, and the last row if the budget has ended within one."""
+        self._catch_up()
         if self._open[:, -1].any():
-            self._end_span(keep=False)
-        return self._end_row() if self._sums[0].row[:, -1].any() else []
+            self._end_span([x.cpu().numpy() for x in self._take_effects()], kept_at=None)
+        if self._sums[0].row[:, -1].any():
+            self._end_row(self.updated_at)
+        return self.take()
 
     def save(self, run: int) -> Saved:
+        self._catch_up()
         saved = {"sums": self._open[run, :-1], "counts": np.array([self.updated_at, int(self._open[run, -1])])}
         saved |= {f"row/{sums.name}": sums.row[place] for sums, place in self._of(run)}
         if self.fits_any_budget[run]:
@@ -103,57 +143,78 @@ class Diagnostics:
             if self.fits_any_budget[run]:
                 sums.earlier[place], self._earlier_ends[run] = saved[f"spans/{sums.name}"], saved["ends"]
 
-    def rows_so_far(self, run: int) -> list[tuple[int, Row]]:
-        """For a run that was restored from another budget: its rows as this budget has them, each with its step."""
+    def rows_so_far(self, run: int) -> Updates:
+        """For a run that was restored from another budget: its rows as this budget has them."""
         ends = self._earlier_ends[run]
         closing = np.array([self._crosses(*span, ROWS) for span in pairwise([0, *ends.tolist()])], bool)
         row_of = np.cumsum(closing) - closing
-        columns: _Columns = {}
+        columns = []
         for sums, place in self._of(run):
             rows = np.zeros((closing.sum() + 1, sums.row.shape[1]))
             with np.errstate(all="ignore"):
                 np.add.at(rows, row_of, sums.earlier[place])  # in order, so that it rounds as `add` does
             sums.row[place] = rows[-1]
-            columns |= sums.columns(rows[:-1])
-        return [(step, _row(columns, index)) for index, step in enumerate(ends[closing].tolist())]
+            columns.append(sums.columns(rows[:-1]))
+        return _joined(ends[closing].tolist(), columns)
 
     def _crosses(self, before: int, after: int, parts: int) -> bool:
         return after * parts // self.last > before * parts // self.last
 
-    def _end_span(self, *, keep: bool) -> None:
-        spans = [self._open, *(stage.sums.cpu().numpy() for stage in self._stages)]
-        with np.errstate(all="ignore"):  # a diverged run stays in its cohort
-            for sums, span in zip(self._sums, spans, strict=True):
-                sums.row += span
-                if keep:
-                    sums.spans[len(self._ends)] = span
-        if keep:
-            self._ends.append(self.updated_at)
-        self._open[:] = 0
+    def _take_effects(self) -> list[Tensor]:
+        effects = [stage.sums.clone() for stage in self._stages]
         for stage in self._stages:
             stage.sums.zero_()
+        return effects
 
-    def _end_row(self) -> list[Row]:
-        rows: list[Row] = [{} for _ in self._open]
+    @np.errstate(all="ignore")  # a diverged run stays in its cohort
+    def _catch_up(self) -> None:
+        if not self._held:
+            return
+        held, self._held = self._held, []
+        spans = [each.effects for each in held if each.effects is not None]
+        effects = [iter(_fetch(own)) for own in zip(*spans, strict=True)]
+        for update, statistics in zip(held, _fetch([each.statistics for each in held]), strict=True):
+            self._open[:, :-1] += statistics
+            self._open[:, -1] += 1
+            if update.effects is not None:
+                self._end_span(list(map(next, effects)), kept_at=update.steps if self._keeps_spans else None)
+            if update.ends_row:
+                self._end_row(update.steps)
+
+    @np.errstate(all="ignore")
+    def _end_span(self, effects: Sequence[np.ndarray], kept_at: int | None) -> None:
+        for sums, span in zip(self._sums, [self._open, *effects], strict=True):
+            sums.row += span
+            if kept_at is not None:
+                sums.spans[len(self._ends)] = span
+        if kept_at is not None:
+            self._ends.append(kept_at)
+        self._open[:] = 0
+
+    def _end_row(self, steps: int) -> None:
+        self._row_ends.append(steps)
         for sums in self._sums:
-            columns = sums.columns(sums.row)
-            for run, values in zip(sums.places, zip(*columns.values(), strict=True), strict=True):
-                rows[run].update(zip(columns, values, strict=True))
-            sums.row[:] = 0
-        return rows
+            sums.rows.append(sums.row)
+            sums.row = np.zeros_like(sums.row)
 
     def _of(self, run: int) -> Iterator[tuple[_Sums, int]]:
         return ((sums, sums.places[run]) for sums in self._sums if run in sums.places)
 
 
-def _row(columns: _Columns, index: int) -> Row:
-    return {name: values[index] for name, values in columns.items()}
+def _fetch(tensors: Sequence[Tensor]) -> np.ndarray:
+    return torch.stack(list(tensors)).cpu().numpy()
+
+
+def _joined(steps: Sequence[int], columns: Sequence[_Columns]) -> Updates:
+    names, values = zip(*columns, strict=True)
+    return Updates(steps, [name for each in names for name in each], np.concatenate(values, 1))
 
 
 def _means(sums: np.ndarray) -> _Columns:
-    return dict(zip(STATISTICS, (sums[:, :-1] / sums[:, -1:]).T.tolist(), strict=True))
+    return STATISTICS, sums[..., :-1] / sums[..., -1:]
 
 
 def _effects(stage: Stage, sums: np.ndarray) -> _Columns:
-    columns = summarize(torch.from_numpy(sums), clips=defines(stage.normalizer, "was_clipped"))
-    return {f"{stage.label}.{name}": values.tolist() for name, values in columns.items()}
+    columns = summarize(torch.from_numpy(sums).flatten(0, -2), clips=defines(stage.normalizer, "was_clipped"))
+    values = torch.stack(list(columns.values()), 1).numpy().reshape(*sums.shape[:-1], len(columns))
+    return [f"{stage.label}.{name}" for name in columns], values

@@ -5,14 +5,14 @@ from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from ablation.envs.interface import Saved
 from ablation.envs.lookup import EnvSource
+from ablation.envs.tensor import TensorEnvs
 from ablation.state.tree import StateTree
-from ablation.streams import Stream, generator
+from ablation.streams import Orders, Stream, generator
 from ablation.study.settings import Evaluation
 from ablation.training.agent import Agent
 from ablation.training.allocator import keep_freed_memory
@@ -25,12 +25,12 @@ from ablation.training.saving import Resume
 
 
 class Iteration(NamedTuple):
-    """What one rollout and its update gave, on the host."""
+    """What one rollout and its update gave. The device may still be at work on it."""
 
     steps: int  # each run's agent steps so far
-    episodes: list[Episode]
-    statistics: np.ndarray | None  # `[runs, statistics]`; None for a last, partial rollout
-    finite: np.ndarray  # `[runs]`: false for a run that has diverged
+    episodes: Episodes  # the loop's own, from which to take those that have ended
+    statistics: Tensor | None  # `[runs, statistics]`; None for a last, partial rollout
+    finite: Tensor  # `[runs]`: false for a run that has diverged
     evaluations: list[Episode]
     save: Callable[[int], Saved]  # gives a run's state for `Resume`, until the next iteration is asked for
 
@@ -43,16 +43,17 @@ def train(
     threads: int = 1,
     resume: Resume | None = None,
     info: Sequence[str] = (),
+    orders: Orders | None = None,
 ) -> Generator[Iteration, None, None]:
     """Train `agent` in place for `steps` agent steps a run. Emulators may step on `threads` threads.
 
-    Each episode comes with the values of the `info` keys.
+    Each episode comes with the values of the `info` keys. Without `orders`, the device has its own kind.
     """
     device, num_envs, settings = agent.parameters.device, agent.train.num_envs, agent.train
     keep_freed_memory()
     if agent.sites.observation and not resume:
         agent.observe(calibration_observations(source, seeds, device, threads))
-    noise, episodes = Noise(seeds, agent), Episodes(len(seeds), num_envs)
+    noise, episodes = Noise(seeds, agent, orders), Episodes(len(seeds), num_envs)
     generators = [generator(seed, Stream.ENVIRONMENTS) for seed in seeds]
 
     with closing(source.build(generators, num_envs, device, threads, info=info)) as envs:
@@ -62,18 +63,19 @@ def train(
         state.attach("episodes", episodes)
         observations = _restore(resume, state, agent, episodes) if resume else envs.reset()
         advance = routine(agent, envs, noise, steps - episodes.steps)
+        in_step = not (settings.rollout and isinstance(envs, TensorEnvs))  # the host waits for every step as it is
         while episodes.steps < steps:
             before, left = episodes.steps, math.ceil((steps - episodes.steps) / num_envs)
             draws = noise.for_actions(min(settings.rollout, left)) if settings.rollout else noise.step_by_step(left)
             remaining = torch.full((), 1 - before / steps, device=device)
             observations, points, finished, told, statistics, finite = advance(observations, draws, remaining)
 
-            ended = episodes.add(points, finished, told)
+            episodes.hold(points, finished, told)
             evaluated = []
             if _evaluation_is_due(agent.evaluation, before, episodes.steps, steps):
                 evaluated = evaluate(agent, source, seeds, agent.evaluation, episodes.steps, threads)
-            on_host = None if statistics is None else statistics.cpu().numpy()
-            yield Iteration(episodes.steps, ended, on_host, finite.cpu().numpy(), evaluated, state.save)
+            finite = finite.cpu() if in_step else finite
+            yield Iteration(episodes.steps, episodes, statistics, finite, evaluated, state.save)
 
 
 def _restore(resume: Resume, state: StateTree, agent: Agent, episodes: Episodes) -> Tensor:

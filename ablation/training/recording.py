@@ -1,26 +1,37 @@
 """From a cohort's iterations to each run's files."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import partial
 
 import numpy as np
+import torch
 
 from ablation.envs.interface import Saved
 from ablation.state.tree import part_of
+from ablation.store.cohort import Background, add_episodes
+from ablation.store.rows import Ends
 from ablation.store.writer import RunWriter
 from ablation.training.agent import Agent
-from ablation.training.diagnostics import Diagnostics, Row
+from ablation.training.diagnostics import Diagnostics, Rows
 from ablation.training.loop import Iteration
 from ablation.training.saving import Resume, on_host, save_parts
 
+_MOST_HELD = 512  # iterations
+
 
 class Recorder:
-    """What a run's files hold depends on that run alone, never on when its neighbours end."""
+    """What a run's files hold depends on that run alone: never on when its neighbours end, nor on when it catches up.
+
+    Iterations wait on the device until `catch_up`, and their rows are then made and written by another thread.
+    """
 
     def __init__(self, agent: Agent, writers: Sequence[RunWriter], steps: int):
         self.live = dict(enumerate(writers))
         self._agent, self._budget = agent, steps
         self._diagnostics = Diagnostics(agent, steps)
         self._milestone_from = self._diagnostics.last if agent.train.rollout else 0  # the step at which one is next due
+        self._held: list[Iteration] = []
+        self._background = Background()
         for writer in writers:
             writer.describe(actions={"discrete": agent.spaces.discrete, "size": agent.spaces.actions})
 
@@ -32,8 +43,7 @@ class Recorder:
         for (run, writer), own in zip(self.live.items(), part_of(saved, "recorder"), strict=True):
             self._diagnostics.restore(run, own)
             if writer.has_new_budget:
-                for step, row in self._diagnostics.rows_so_far(run):
-                    writer.add_update(step, row)
+                writer.add_updates(self._diagnostics.rows_so_far(run))
 
         def report(astray: np.ndarray) -> None:
             for run, writer in self.live.items():
@@ -44,39 +54,67 @@ class Recorder:
 
         return Resume([_without_ours(own) for own in saved], report)
 
-    def checkpoint(self, iteration: Iteration) -> None:
-        """Save every unfinished run, as the iteration just recorded left it."""
-        for run, writer in self.live.items():
-            writer.checkpoint(self._state(iteration, run), fits_any_budget=self._diagnostics.fits_any_budget[run])
-
     def record(self, iteration: Iteration) -> None:
-        for episode in iteration.episodes:
-            if episode.run in self.live:
-                self.live[episode.run].add_episode(episode.step, episode.score, episode.length, *episode.info)
-        for writer in self.live.values():
-            writer.steps = iteration.steps
-        for run in self.live.keys() & np.flatnonzero(~iteration.finite).tolist():
-            reason = f"a reward, value, loss or parameter was not finite by step {iteration.steps}"
-            self.live.pop(run).finish("diverged", reason=reason)
-
+        self._held.append(iteration)
         every, before = self._agent.evaluation.every, self._diagnostics.updated_at
         if iteration.statistics is not None:
-            statistics = np.where(iteration.finite[:, None], iteration.statistics, 0)
-            self._add_rows(self._diagnostics.add(iteration.steps, statistics))
+            self._diagnostics.add(iteration.steps, iteration.statistics)
+        is_milestone = iteration.statistics is not None and iteration.steps >= self._milestone_from
+        if not (is_milestone or iteration.evaluations or iteration.steps >= self._budget):
+            if len(self._held) >= _MOST_HELD or self._shows_divergence(iteration):
+                self.catch_up()
+            return
+
+        self.catch_up()
+        self._background.wait()
         # A milestone has the evaluations that a longer run would have too, and so not one that only closes this run.
         scheduled = every is not None and iteration.steps // every > before // every
         if scheduled:
             self._add_evaluations(iteration)
-        if iteration.statistics is not None and iteration.steps >= self._milestone_from:
+        if is_milestone:
             self._mark_milestone(iteration)
         if not scheduled:
             self._add_evaluations(iteration)
         if iteration.steps >= self._budget:
             self._finish()
 
-    def _add_rows(self, rows: Sequence[Row]) -> None:
-        for run, writer in self.live.items() if rows else ():
-            writer.add_update(self._diagnostics.updated_at, rows[run])
+    def catch_up(self, *, flush: bool = False) -> None:
+        """Fetch what has been recorded, and end each run that has diverged at the step where it did."""
+        held, self._held = self._held, []
+        ends = held[-1].episodes.take() if held else []
+        rows, writers, diverged = self._diagnostics.take(), dict(self.live), []
+        self._background.wait()
+        if held:
+            finite = torch.stack([each.finite for each in held]).cpu().numpy()
+            lasts = np.where(finite.all(0), -1, finite.argmin(0)).tolist()
+            for run, writer in writers.items():
+                writer.steps = held[lasts[run]].steps
+            diverged = [run for run in writers if lasts[run] >= 0]
+        for run in diverged:
+            del self.live[run]
+        self._background.start(partial(_write, writers, ends, rows, set(diverged), flush=flush))
+
+    def checkpoint(self, iteration: Iteration) -> None:
+        """Save every unfinished run, as the iteration just recorded left it."""
+        self.catch_up()
+        fits = self._diagnostics.fits_any_budget
+        self._background.do_all(
+            partial(writer.checkpoint, self._state(iteration, run), fits_any_budget=fits[run])
+            for run, writer in self.live.items()
+        )
+
+    def wait(self) -> None:
+        """Until all that was fetched is with the writers. Raises any error in writing."""
+        self._background.wait()
+
+    def close(self) -> None:
+        self._background.close()
+
+    def _shows_divergence(self, iteration: Iteration) -> bool:
+        """Of a live run, where the host can see that without waiting."""
+        if not iteration.finite.is_cpu or (finite := iteration.finite.numpy()).all():
+            return False
+        return not self.live.keys().isdisjoint(np.flatnonzero(~finite).tolist())
 
     def _add_evaluations(self, iteration: Iteration) -> None:
         for episode in iteration.evaluations:
@@ -91,14 +129,31 @@ class Recorder:
         self._milestone_from = (iteration.steps + self._budget) // 2
 
     def _finish(self) -> None:
-        self._add_rows(self._diagnostics.rest())
+        writers, self.live = self.live, {}
+        _write(writers, [], self._diagnostics.rest(), set(), flush=False)
         remark = "the budget ended before train.episodes_per_update episodes, so nothing was learned"
-        for run in list(self.live):
-            agent = on_host(self._agent.tensors_of(run))
-            self.live.pop(run).finish("done", agent=agent, reason=None if self._diagnostics.updated_at else remark)
+        reason = None if self._diagnostics.updated_at else remark
+        self._background.do_all(
+            partial(writer.finish, "done", agent=on_host(self._agent.tensors_of(run)), reason=reason)
+            for run, writer in writers.items()
+        )
 
     def _state(self, iteration: Iteration, run: int) -> Saved:
         return {**iteration.save(run), **save_parts({"recorder": self._diagnostics}, run)}
+
+
+def _write(
+    writers: Mapping[int, RunWriter], ends: Sequence[Ends], rows: Rows, diverged: set[int], *, flush: bool
+) -> None:
+    add_episodes(writers, ends)
+    for run, writer in writers.items():
+        if rows.steps:
+            writer.add_updates(rows.of(run, before=writer.steps if run in diverged else None))
+        if run in diverged:
+            reason = f"a reward, value, loss or parameter was not finite by step {writer.steps}"
+            writer.finish("diverged", reason=reason)
+        elif flush:
+            writer.flush()
 
 
 def _without_ours(saved: Saved) -> Saved:

@@ -2,6 +2,7 @@ from itertools import pairwise
 from types import SimpleNamespace
 
 import numpy as np
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -14,15 +15,22 @@ VALUES = np.random.default_rng(0).normal(size=(4 * SPANS, 1, len(STATISTICS))).a
 
 
 def rows_of(diagnostics, start, end):
-    steps = range(start + 1, end + 1)
-    return [(step, row) for step in steps for row in diagnostics.add(step, VALUES[step - 1])]
+    for step in range(start + 1, end + 1):
+        diagnostics.add(step, torch.from_numpy(VALUES[step - 1]))
+    rows = diagnostics.take()
+    return listed(rows.of(0)) if rows.steps else []
+
+
+def listed(updates):
+    rows = zip(updates.steps, updates.values.tolist(), strict=True)
+    return [(step, dict(zip(updates.names, row, strict=True))) for step, row in rows]
 
 
 def extended(short, long):
     first, second = Diagnostics(AGENT, short), Diagnostics(AGENT, long)
     rows_of(first, 0, short)
     second.restore(0, first.save(0))
-    return second.rows_so_far(0) + rows_of(second, short, long)
+    return listed(second.rows_so_far(0)) + rows_of(second, short, long)
 
 
 @given(st.integers(1, SPANS), st.integers(1, 500))

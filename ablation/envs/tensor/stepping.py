@@ -1,19 +1,16 @@
 """A whole cohort's environments as one state tensor on the training device."""
 
-import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import cast
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from ablation.envs.interface import Generators, Saved, Step, to_device
+from ablation.envs.interface import Generators, Saved, Step
 from ablation.envs.tensor import classic
 from ablation.envs.tensor.dynamics import Dynamics
-
-_BLOCK = 64  # steps' worth of start states drawn at once
+from ablation.streams.blocks import Uniforms
 
 
 class TensorEnvs:
@@ -37,8 +34,8 @@ class TensorEnvs:
         self._fused = classic.can_fuse(self._dynamics) and not self._info
 
     def draw_starts(self, steps: int) -> Tensor:
-        """What that many steps would draw, for `restarting_from`: a recording cannot draw on the host."""
-        return torch.stack([next(self._starts) for _ in range(steps)])
+        """What that many steps would draw, for `restarting_from`: a recording cannot draw."""
+        return self._starts.take(steps)
 
     @contextmanager
     def restarting_from(self, starts: Tensor) -> Iterator[None]:
@@ -95,29 +92,16 @@ class TensorEnvs:
         return torch.stack([values[key].double() for key in self._info], -1)
 
 
-class _Starts(Iterator[Tensor]):
+class _Starts(Uniforms, Iterator[Tensor]):
     """A candidate `[variables, runs, envs]` for every step, so that no draw depends on who ended."""
 
     def __init__(self, dynamics: Dynamics, generators: Generators, num_envs: int, device: torch.device):
-        self.device, self.taken = device, 0
-        self._generators = generators
-        self._low, self._high = torch.tensor(dynamics.start, dtype=torch.float64, device=device).T[..., None]
-        self._shape = len(self._low), num_envs
-        self._block: Iterator[Tensor] = iter(())
+        low, high = torch.tensor(dynamics.start, dtype=torch.float64, device=device).T[..., None]
+
+        def within_bounds(block: Tensor) -> Tensor:
+            return block.mul_(high - low).add_(low).transpose(1, 2).contiguous()
+
+        super().__init__(generators, (len(low), num_envs), device, within_bounds)
 
     def __next__(self) -> Tensor:
-        self.taken += 1
-        if (start := next(self._block, None)) is not None:
-            return start
-        draws = np.empty((len(self._generators), _BLOCK, *self._shape))
-        for generator, own in zip(self._generators, draws, strict=True):
-            generator.random(out=own)
-        block = to_device(draws, self.device).mul_(self._high - self._low).add_(self._low)
-        self._block = iter(block.movedim(0, 2).contiguous())
-        return next(self._block)
-
-    def skip(self, count: int) -> None:
-        """Pass over the first `count` candidates. Each number drawn is one step of its generator."""
-        self.taken = count
-        for generator in self._generators:
-            cast(np.random.PCG64, generator.bit_generator).advance(count * math.prod(self._shape))
+        return self.take(1)[0]

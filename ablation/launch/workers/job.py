@@ -21,6 +21,7 @@ from ablation.store.writer import RunWriter
 from ablation.study.specs import RunSpec
 from ablation.training.agent import Agent, kernel_of
 from ablation.training.loop import train
+from ablation.training.noise import default_orders
 from ablation.training.numerics import reproducible
 from ablation.training.random_policy import random_score
 from ablation.training.recording import Recorder
@@ -55,10 +56,11 @@ class Workplace:
         writer = partial(
             RunWriter, cohort=len(runs), same_settings=existing.same_settings, tensorboard=self.tensorboard
         )
+        usual = default_orders(torch.device(device))
         return [
             writer(
                 existing.take_up(self.root, run),
-                self.manifest(run) | where | {"kernel": kernel_of(run, device)},
+                self.manifest(run) | where | {"kernel": kernel_of(run, device), "orders": run.orders or usual},
                 info=run.info,
             )
             for run in runs
@@ -85,26 +87,29 @@ def _train(
 ) -> None:
     steps, seeds = cohort.runs[0].settings.steps, [run.seed for run in cohort.runs]
     agent = Agent(cohort.runs, cohort.source.spaces, torch.device(seat.device))
-    recorder = Recorder(agent, writers, steps)
     beat, flush, checkpoint = map(_Timer, (progress.INTERVAL, _FLUSH_INTERVAL, place.checkpoint_every))
-    info = cohort.runs[0].info
-    with closing(train(agent, cohort.source, seeds, steps, seat.threads, recorder.resume(), info)) as iterations:
+    info, orders = cohort.runs[0].info, cohort.runs[0].orders
+    with (
+        closing(Recorder(agent, writers, steps)) as recorder,
+        closing(train(agent, cohort.source, seeds, steps, seat.threads, recorder.resume(), info, orders)) as iterations,
+    ):
         for iteration in iterations:
             recorder.record(iteration)
             stopping = bool(signals.requested)
             if beat.is_due():
                 stopping |= not place.is_open()
+                recorder.catch_up()
                 heartbeat.send()
                 beat.restart()
             if stopping or checkpoint.is_due():
                 recorder.checkpoint(iteration)
                 checkpoint.restart()
             elif flush.is_due():
-                for writer in recorder.live.values():
-                    writer.flush()
+                recorder.catch_up(flush=True)
                 flush.restart()
             if stopping or not recorder.live:
                 break
+        recorder.wait()
 
 
 class _Timer:

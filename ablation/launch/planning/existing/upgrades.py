@@ -1,5 +1,5 @@
-"""A folder that an earlier version began keeps its meaning: its normalizers' starts, and its hashes of users' files.
-One that was begun without the CPU kernel goes on without it.
+"""A folder that an earlier version began keeps its meaning: its normalizers' starts, its random streams, and its hashes
+of users' files. One that was begun without the CPU kernel goes on without it.
 
 What a launch learns from such runs goes into upgrade.json. Resuming one rewrites its settings in today's terms, and
 once a comment is edited, nothing else could tell that a file's old hash was of the same code.
@@ -17,6 +17,7 @@ from ablation.launch.planning.existing.settings import Stored, holding_work
 from ablation.launch.planning.grid import Grid
 from ablation.normalizers.catalogue import BUILT_IN, options_of
 from ablation.store import manifests
+from ablation.streams import Orders
 from ablation.study.checks import shown
 from ablation.study.settings import Settings, Use
 from ablation.study.specs import RunSpec
@@ -64,6 +65,8 @@ def reconcile(grid: Grid, root: Path) -> tuple[Grid, Upgrade]:
         adapted[group] = _with_old_starts(run.settings, places).model_copy(update={"sources": sources})
     if adapted:
         grid = replace(grid, runs=[replace(run, settings=adapted[run.group]) for run in grid.runs])
+    if orders := _orders(stored):
+        grid = replace(grid, runs=[replace(run, orders=orders) for run in grid.runs])
     notes = [_note(root, kind, list(arms)) for kind, arms in inherited.items()]
     if _is_on_torch_path(stored):
         grid = replace(grid, runs=[replace(run, kernel=False) for run in grid.runs])
@@ -85,6 +88,13 @@ def _is_on_torch_path(stored: Sequence[Stored]) -> bool:
 def _known(root: Path) -> _Learned:
     path = root / _NAME
     return _Learned.model_validate(manifests.read(path, _Learned)) if path.is_file() else _Learned()
+
+
+def _orders(stored: Sequence[Stored]) -> Orders | None:
+    """The kind of minibatch order that the folder has, so that arms stay paired on any device."""
+    if not stored:
+        return None
+    return "sorted" if all(run.manifest.get("orders") == "sorted" for run in stored) else "shuffled"
 
 
 def _unstated(stored: dict[str, Any]) -> Iterator[_Kind]:

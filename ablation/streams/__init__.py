@@ -1,8 +1,12 @@
 """A seed's random streams. Each purpose has its own, so that no arm's draws shift another purpose's."""
 
 from enum import IntEnum
+from typing import Literal
 
 import numpy as np
+
+# How `Stream.MINIBATCHES` becomes an order: by NumPy's shuffle, or by sorting a uniform key for each sample.
+Orders = Literal["shuffled", "sorted"]
 
 
 class Stream(IntEnum):
