@@ -68,7 +68,7 @@ def measure(work: Work, source: Path) -> Ceiling:
     """In a fresh process that imports ablate from `source`."""
     with tempfile.TemporaryDirectory() as folder:
         command = [sys.executable, "-P", __file__, "--here", json.dumps(work)]
-        variables = os.environ | {"PYTHONPATH": str(source), "OMP_NUM_THREADS": "1"}
+        variables = os.environ | {"PYTHONPATH": str(source), "OMP_NUM_THREADS": "1", "ABLATE_KERNEL": "0"}
         return Ceiling(*json.loads(subprocess.check_output(command, cwd=folder, env=variables)))
 
 
@@ -126,14 +126,8 @@ def _free_the_device(work: Work, *, is_released: bool) -> None:
     for module in senders:
         module.to_device = lambda array, device: torch.from_numpy(array[:, :1] if array.ndim == 3 else array[:1])
 
-    reset = stepping.TensorEnvs.reset
-
-    def reset_all(envs: Any) -> Any:
-        observations = reset(envs)
-        envs.state, envs.age = envs.state.repeat(1, work.runs, 1), envs.age.repeat(work.runs, 1)  # for checkpoints
-        return observations
-
-    stepping.TensorEnvs.reset = reset_all
+    save = stepping.TensorEnvs.save
+    stepping.TensorEnvs.save = lambda envs, run: save(envs, 0)
     setattr(routines, "_recorder" if is_released else "_capture", lambda *_: lambda call: (call(), lambda: None))
     routines.Replayed = _stand_in(work, routines.Replayed, routines.Outcome)
 
@@ -146,26 +140,37 @@ def _stand_in(work: Work, replayed: Any, outcome: Any) -> Callable[..., Any]:
     from ablation.training.update import STATISTICS
 
     random = np.random.default_rng(0)
-    statistics = torch.from_numpy(random.normal(size=(work.runs, len(STATISTICS))).astype(np.float32))
-    finite = torch.ones(work.runs, dtype=torch.bool)
-    # Enough for a run's episodes to differ, as long as a rollout needs them to be.
     rollout, num_envs = {"a2c": (5, 8), "ppo": (128, 4)}[work.algo]
-    shape = work.runs, rollout, num_envs
-    ends = cycle([torch.from_numpy(random.random(shape) < 1 / work.length) for _ in range(2000 // rollout)])
-    rewards = torch.ones(shape, dtype=torch.float64)
+    # Time is the slowest index in memory, so that gathering a block costs the host no more than receiving it would.
+    shape = rollout, work.runs, num_envs
+    rewards, finite = torch.ones(shape, dtype=torch.float64).transpose(0, 1), torch.ones(work.runs, dtype=torch.bool)
+    ends = cycle(
+        [torch.from_numpy(random.random(shape) < 1 / work.length).transpose(0, 1) for _ in range(2000 // rollout)]
+    )
+    statistics = cycle(torch.from_numpy(random.standard_normal((101, work.runs, len(STATISTICS)), np.float32)).unbind())
     extra = [None] * ("info" in outcome._fields)
 
-    def make(name: str, _: object, *rest: Any) -> Callable[..., Any]:
-        idle = replayed(name, lambda observations, *_: [observations] * 5, *rest)
+    def make(name: str, _: object, capture: Any, state: Any, *buffers: Any) -> Callable[..., Any]:
+        idle = replayed(name, lambda observations, *_: [observations] * 5, capture, _replaced(state))
 
         def advance(observations: Any, draws: Any, *arguments: Any) -> Any:
             idle(observations, draws, *arguments)
-            played = [x[:, : len(draws)] for x in (rewards, next(ends))]
-            return outcome(observations, *played, *extra, statistics if len(draws) == rollout else None, finite)
+            if len(draws) == rollout:
+                return outcome(observations, rewards, next(ends), *extra, next(statistics), finite)
+            return outcome(observations, *(x[:, : len(draws)] for x in (rewards, next(ends))), *extra, None, finite)
 
         return advance
 
     return make
+
+
+def _replaced(state: Any) -> Any:
+    """Only the state that each replay copies. Checking a recording against all the weights is the device's work."""
+    if isinstance(state, list):  # the released commit's
+        return state
+    tree = type(state)()
+    tree.leaves = [leaf for leaf in state.leaves if not leaf.in_place]
+    return tree
 
 
 def main(arguments: list[str] | None = None) -> None:

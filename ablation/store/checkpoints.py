@@ -4,6 +4,7 @@ import json
 import re
 import zlib
 from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,6 +17,7 @@ from ablation.store.manifests import replace_file
 FORMAT = 1  # of what the arrays mean. The checksum must never change, or a later file would be taken for damaged.
 _KEPT = 2  # so that a damaged one has one before it
 _NAME = re.compile(r"checkpoint-(\d+)\.safetensors")
+_type_name = cache(str)  # NumPy takes longer to name a type than zlib to sum a small array
 
 
 class Checkpoint(NamedTuple):
@@ -81,6 +83,6 @@ def remove_all(folder: Path) -> None:
 def _checksum(arrays: Mapping[str, np.ndarray]) -> int:
     checksum = 0
     for name, value in sorted(arrays.items()):
-        checksum = zlib.crc32(f"{name}{value.dtype}{value.shape}".encode(), checksum)
+        checksum = zlib.crc32(f"{name}{_type_name(value.dtype)}{value.shape}".encode(), checksum)
         checksum = zlib.crc32(value.ravel().data, checksum)
     return checksum

@@ -1,7 +1,8 @@
 """Writing a cohort's folders off the training thread."""
 
+import math
 from collections import deque
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
@@ -41,6 +42,14 @@ class Background:
     def close(self) -> None:
         """Nothing is written after this, so that the runs can be handed to another worker."""
         self._threads.shutdown(cancel_futures=True)
+
+
+def add_updates(writers: Mapping[int, RunWriter], updates: rows.Updates, diverged: Collection[int] = ()) -> None:
+    """Give each writer its run's rows. One that has diverged gets those before the steps that it has been told."""
+    if updates.steps:
+        lines = rows.UpdateLines(updates)
+        for run, writer in writers.items():
+            writer.add_updates(*lines.of(run, writer.steps if run in diverged else math.inf))
 
 
 def add_episodes(writers: Mapping[int, RunWriter], blocks: Sequence[rows.Ends]) -> None:

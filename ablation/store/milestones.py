@@ -1,4 +1,4 @@
-"""What a finished run keeps so that a longer one can go on from it: its last checkpoint, compressed."""
+"""What a finished run keeps so that a longer one can go on from it: its last checkpoint, in gzip's format."""
 
 import gzip
 import shutil
@@ -9,10 +9,12 @@ from pathlib import Path
 from ablation.store import checkpoints, manifests
 
 NAME = "milestone.safetensors.gz"
+_SMALL = 1 << 19  # bytes. Halving such a file would take as long as all else that the host does for its run.
 
 
 def write(folder: Path, checkpoint: checkpoints.Checkpoint) -> None:
-    manifests.replace_file(folder / NAME, gzip.compress(checkpoints.as_bytes(checkpoint), compresslevel=1, mtime=0))
+    data = checkpoints.as_bytes(checkpoint)
+    manifests.replace_file(folder / NAME, gzip.compress(data, compresslevel=int(len(data) > _SMALL), mtime=0))
 
 
 def steps_kept(folder: Path, manifest: manifests.Manifest) -> int:

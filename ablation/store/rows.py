@@ -1,11 +1,13 @@
 """The lines of a run's CSVs, made many at a time."""
 
 import math
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from bisect import bisect_left
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
+
+from ablation.store.digits import each_distinct, six_digits
 
 
 class Ends(NamedTuple):
@@ -19,28 +21,47 @@ class Ends(NamedTuple):
     info: np.ndarray  # `[episodes, keys]`, at the last step
 
 
+class Columns(NamedTuple):
+    """Some columns of updates.csv, for the runs that have them."""
+
+    places: Mapping[int, int]  # by run
+    names: Sequence[str]
+    values: np.ndarray  # `[steps, places, names]`
+
+
 class Updates(NamedTuple):
-    """Rows of one run's updates.csv."""
+    """Some rows of a cohort's updates.csv."""
 
     steps: Sequence[int]
-    names: Sequence[str]
-    values: np.ndarray  # `[steps, names]`
+    columns: Sequence[Columns]
 
 
-def update_lines(updates: Updates) -> bytes:
+class UpdateLines:
     """Six significant digits, and an empty cell for NaN."""
-    cells = b",%.6g" * len(updates.names) + b"\n"
-    template = b"".join([b"%d%b" % (step, cells) for step in updates.steps])
-    return (template % tuple(updates.values.ravel().tolist())).replace(b"nan", b"")
+
+    def __init__(self, updates: Updates):
+        self._updates = updates
+        self._steps = np.array(list(map(str, updates.steps)), np.bytes_)[:, None].view(np.uint8)
+        self._cells = [_by_place(each.values) for each in updates.columns]
+        self._ends = np.full((len(updates.steps), 1), ord("\n"), np.uint8)
+
+    def of(self, run: int, before: float = math.inf) -> tuple[list[str], bytes]:
+        """The names of the run's columns, and its lines before a step."""
+        names, parts = list[str](), [self._steps]
+        for columns, cells in zip(self._updates.columns, self._cells, strict=True):
+            if run in columns.places:
+                names += columns.names
+                parts.append(cells[columns.places[run]])
+        return names, text(np.concatenate([*parts, self._ends], 1)[: bisect_left(self._updates.steps, before)])
 
 
 def episode_lines(ends: Ends, places: Sequence[int | None]) -> np.ndarray:
     """A record for each episode, for `text`. `places` are the columns of `info` to write; None is left empty."""
     columns = [
-        _cells(ends.steps, str),
-        _cells(ends.scores, ",{!r}".format),
-        _cells(ends.lengths, ",{}".format),
-        *(np.array(b",") if at is None else _cells(ends.info[:, at], _optional) for at in places),
+        each_distinct(ends.steps, str),
+        each_distinct(ends.scores, ",{!r}".format),
+        each_distinct(ends.lengths, ",{}".format),
+        *(np.array(b",") if at is None else each_distinct(ends.info[:, at], _optional) for at in places),
         np.array(b"\n"),
     ]
     lines = np.empty(len(ends.steps), [("", column.dtype) for column in columns])
@@ -53,11 +74,10 @@ def text(lines: np.ndarray) -> bytes:
     return lines.tobytes().translate(None, b"\0")  # which pad each cell to its column's width
 
 
-def _cells(values: np.ndarray, write: Callable[[Any], str]) -> np.ndarray:
-    """Each distinct value is written only once. They are told apart by their bits, since -0.0 equals 0.0."""
-    codes, distinct = pd.factorize(values.view(np.int64))
-    cells: np.ndarray = np.array(list(map(write, distinct.view(values.dtype).tolist())), np.bytes_).take(codes)
-    return cells
+def _by_place(values: np.ndarray) -> np.ndarray:
+    """`[places, steps, bytes]`, made in pieces that fit the cache."""
+    pieces = np.array_split(values.swapaxes(0, 1), min(values.size // 20_000 + 1, values.shape[1]))
+    return np.concatenate([six_digits(np.ascontiguousarray(piece)) for piece in pieces]).view(np.uint8)
 
 
 def _optional(value: float) -> str:

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from ablate_format.folder.damage import AGENT, LOGS, seal
-from ablation.store import checkpoints, logs, manifests, milestones, mirror, resuming, rows
+from ablation.store import checkpoints, logs, manifests, milestones, mirror, resuming
 
 LATEST = 10  # episodes whose returns show as progress
 _EPISODES = ("step", "return", "length")
@@ -86,12 +86,11 @@ class RunWriter:
         """Add to run.json what is known only once training starts."""
         self._described |= keys
 
-    def add_updates(self, updates: rows.Updates) -> None:
-        if not updates.steps:
-            return
-        if self._updates.is_empty:
-            self._updates.add(f"step,{','.join(updates.names)}\n".encode())
-        self._updates.add(rows.update_lines(updates))
+    def add_updates(self, names: Sequence[str], lines: bytes) -> None:
+        if lines and self._updates.is_empty:
+            self._updates.add(f"step,{','.join(names)}\n".encode())
+        if lines:
+            self._updates.add(lines)
 
     def flush(self) -> None:
         self._append(durable=False)
@@ -151,7 +150,7 @@ class RunWriter:
         seconds = round(time.monotonic() - self._started, 3)
         outcome = {"status": self.status, "steps": self.steps, "seconds": seconds, "reason": reason}
         manifest = self._manifest | self._described | outcome | self._resumes.record()
-        manifests.write(self._folder / "run.json", manifest, durable=durable)
+        manifests.write_run(self._folder, manifest, durable=durable)
 
 
 def _header(columns: Sequence[str]) -> bytes:

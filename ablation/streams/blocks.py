@@ -10,7 +10,7 @@ from torch import Tensor
 
 from ablation.streams.pcg import Pcg
 
-_BLOCK = 4096  # numbers for each run: enough to repay a call for each run, or the kernels of `Pcg`
+_BLOCK = 8192  # numbers for each run: enough to repay a call for each run, or the kernels of `Pcg`
 
 
 class Uniforms:

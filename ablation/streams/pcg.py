@@ -6,7 +6,7 @@ step's change, and all the draws of a block can be made at once.
 
 from collections.abc import Sequence
 from itertools import accumulate
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -15,13 +15,14 @@ from torch import Tensor
 _A = 0x2360ED051FC65DA44385DF649FCCF645
 _MODULUS = 1 << 128
 _HALF = (1 << 32) - 1
+_SIGN = -1 << 63
 
 
 class _Wide(NamedTuple):
-    """128 bits as two int64, whose arithmetic wraps around. They are tensors or Python's numbers."""
+    """128 bits as two int64, whose arithmetic wraps around."""
 
-    high: Any
-    low: Any
+    high: Tensor
+    low: Tensor
 
 
 class Pcg:
@@ -35,12 +36,14 @@ class Pcg:
 
     def random(self, count: int) -> Tensor:
         """`[generators, count]`: what each one's `random(count)` would give."""
-        if len(self._sums.low) < count:
-            sums = accumulate(range(count - 1), lambda total, _: (total * _A + 1) % _MODULUS, initial=1)
+        if len(self._sums.low) <= count:
+            sums = accumulate(range(count), lambda total, _: (total * _A + 1) % _MODULUS, initial=1)
             self._sums = _column(list(sums), self._sums.low.device)
-        high, low = _multiply_add(_Wide(*(x[:count, 0] for x in self._sums)), self._change, self._state)
+        # With one state more, for the next block's first change.
+        states = _multiply_add(_Wide(*(x[: count + 1, 0] for x in self._sums)), self._change, self._state)
+        high, low = (x[:, :-1] for x in states)
         self._state = _Wide(high[:, -1:].clone(), low[:, -1:].clone())
-        self._change = _multiply_add(_wide(pow(_A, count, _MODULUS)), self._change, _Wide(0, 0))
+        self._change = _subtract(_Wide(*(x[:, -1:] for x in states)), self._state)
         # The output is the two halves' XOR, rotated right by the state's top six bits.
         folded, turn = high ^ low, (high >> 58) & 63
         bits = ((folded >> turn) & ~(-2 << (63 - turn))) | (folded << (-turn & 63))
@@ -55,18 +58,19 @@ def _multiply_add(a: _Wide, b: _Wide, c: _Wide) -> _Wide:
     return _Wide(a.high * b.low + a.low * b.high + c.high + carry, a.low * b.low + c.low)
 
 
-def _halves(word: Any) -> tuple[Any, Any]:
+def _subtract(a: _Wide, b: _Wide) -> _Wide:
+    borrow = (a.low ^ _SIGN) < (b.low ^ _SIGN)  # compared as unsigned
+    return _Wide(a.high - b.high - borrow.long(), a.low - b.low)
+
+
+def _halves(word: Tensor) -> tuple[Tensor, Tensor]:
     return _upper(word), word & _HALF
 
 
-def _upper(word: Any) -> Any:
+def _upper(word: Tensor) -> Tensor:
     return (word >> 32) & _HALF
 
 
-def _wide(number: int) -> _Wide:
-    return _Wide(*((word + (1 << 63)) % (1 << 64) - (1 << 63) for word in (number >> 64, number)))
-
-
 def _column(numbers: Sequence[int], device: torch.device) -> _Wide:
-    words = np.array([_wide(number) for number in numbers], np.int64).reshape(-1, 2, 1)
-    return _Wide(*torch.from_numpy(words).to(device).unbind(1))
+    words = np.array([divmod(number % _MODULUS, 1 << 64) for number in numbers], np.uint64).view(np.int64)
+    return _Wide(*torch.from_numpy(words.reshape(-1, 2, 1)).to(device).unbind(1))

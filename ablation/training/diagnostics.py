@@ -5,7 +5,6 @@ times as short as a row, from which the rows can be made again. Up to 2,000 upda
 """
 
 import math
-from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import pairwise
@@ -19,7 +18,7 @@ from ablation.envs.interface import Saved
 from ablation.normalizers.chain import Stage
 from ablation.normalizers.effects import summarize
 from ablation.normalizers.protocol import defines
-from ablation.store.rows import Updates
+from ablation.store.rows import Columns, Updates
 from ablation.study.settings import Train
 from ablation.training.agent import Agent
 from ablation.training.update import STATISTICS
@@ -49,18 +48,6 @@ class _Sums:
         self.spans = np.zeros((spans, len(members), width))
 
 
-class Rows(NamedTuple):
-    """Some rows of every run."""
-
-    steps: list[int]
-    parts: list[tuple[dict[int, int], _Columns]]  # each run's place, and columns of `[steps, places, names]`
-
-    def of(self, run: int, before: int | None = None) -> Updates:
-        count = len(self.steps) if before is None else bisect_left(self.steps, before)
-        own = [(names, values[:count, places[run]]) for places, (names, values) in self.parts if run in places]
-        return _joined(self.steps[:count], own)
-
-
 class _Update(NamedTuple):
     """One that waits on the device."""
 
@@ -80,14 +67,14 @@ class Diagnostics:
         self.fits_any_budget = [self._keeps_spans] * runs
 
         self._stages = [stage for chains in agent.sites for stage in chains.stages]
-        self._open = np.zeros((runs, len(STATISTICS) + 1))  # since the last span; the last column counts updates
+        self._open, self._count = np.zeros((runs, len(STATISTICS))), 0  # sums and updates since the last span
         self._held: list[_Update] = []
         self._ends: list[int] = []
         self._row_ends: list[int] = []
         self._earlier_ends = [np.zeros(0, np.int64)] * runs
         spans = min(SPANS, self.last // train.batch) + 1 if self._keeps_spans else 0
         self._sums = [
-            _Sums("statistics", range(runs), self._open.shape[1], spans, _means),
+            _Sums("statistics", range(runs), len(STATISTICS) + 1, spans, _means),  # the last column counts updates
             *(
                 _Sums(each.label, each.members, each.sums.shape[1], spans, partial(_effects, each))
                 for each in self._stages
@@ -101,21 +88,20 @@ class Diagnostics:
         effects = self._take_effects() if ends_span else None
         self._held.append(_Update(steps, statistics, effects, self._crosses(before, steps, ROWS)))
 
-    def take(self) -> Rows:
+    def take(self) -> Updates:
         """The rows that have ended since the last call."""
         self._catch_up()
-        rows = Rows(
-            self._row_ends, [(sums.places, sums.columns(np.stack(sums.rows))) for sums in self._sums if sums.rows]
-        )
+        columns = [Columns(sums.places, *sums.columns(np.stack(sums.rows))) for sums in self._sums if sums.rows]
+        rows = Updates(self._row_ends, columns)
         self._row_ends = []
         for sums in self._sums:
             sums.rows.clear()
         return rows
 
-    def rest(self) -> Rows:
+    def rest(self) -> Updates:
         """Those, and the last row if the budget has ended within one."""
         self._catch_up()
-        if self._open[:, -1].any():
+        if self._count:
             self._end_span([x.cpu().numpy() for x in self._take_effects()], kept_at=None)
         if self._sums[0].row[:, -1].any():
             self._end_row(self.updated_at)
@@ -123,7 +109,7 @@ class Diagnostics:
 
     def save(self, run: int) -> Saved:
         self._catch_up()
-        saved = {"sums": self._open[run, :-1], "counts": np.array([self.updated_at, int(self._open[run, -1])])}
+        saved = {"sums": self._open[run], "counts": np.array([self.updated_at, self._count])}
         saved |= {f"row/{sums.name}": sums.row[place] for sums, place in self._of(run)}
         if self.fits_any_budget[run]:
             saved["ends"] = np.concatenate([self._earlier_ends[run], np.array(self._ends, np.int64)])
@@ -135,8 +121,8 @@ class Diagnostics:
 
     def restore(self, run: int, saved: Saved) -> None:
         """Version 0.3 kept no spans. All that it had summed since the last row is taken for an open one."""
-        self.updated_at, self._open[run, -1] = saved["counts"].tolist()
-        self._open[run, :-1] = saved["sums"]
+        self.updated_at, self._count = saved["counts"].tolist()
+        self._open[run] = saved["sums"]
         self.fits_any_budget[run] = "ends" in saved
         for sums, place in self._of(run):
             sums.row[place] = saved[f"row/{sums.name}"] if "row/statistics" in saved else 0
@@ -154,8 +140,8 @@ class Diagnostics:
             with np.errstate(all="ignore"):
                 np.add.at(rows, row_of, sums.earlier[place])  # in order, so that it rounds as `add` does
             sums.row[place] = rows[-1]
-            columns.append(sums.columns(rows[:-1]))
-        return _joined(ends[closing].tolist(), columns)
+            columns.append(Columns({run: 0}, *sums.columns(rows[:-1, None])))
+        return Updates(ends[closing].tolist(), columns)
 
     def _crosses(self, before: int, after: int, parts: int) -> bool:
         return after * parts // self.last > before * parts // self.last
@@ -174,8 +160,8 @@ class Diagnostics:
         spans = [each.effects for each in held if each.effects is not None]
         effects = [iter(_fetch(own)) for own in zip(*spans, strict=True)]
         for update, statistics in zip(held, _fetch([each.statistics for each in held]), strict=True):
-            self._open[:, :-1] += statistics
-            self._open[:, -1] += 1
+            self._open += statistics
+            self._count += 1
             if update.effects is not None:
                 self._end_span(list(map(next, effects)), kept_at=update.steps if self._keeps_spans else None)
             if update.ends_row:
@@ -183,13 +169,15 @@ class Diagnostics:
 
     @np.errstate(all="ignore")
     def _end_span(self, effects: Sequence[np.ndarray], kept_at: int | None) -> None:
-        for sums, span in zip(self._sums, [self._open, *effects], strict=True):
+        for sums, span in zip(
+            self._sums, [np.c_[self._open, np.full(len(self._open), self._count)], *effects], strict=True
+        ):
             sums.row += span
             if kept_at is not None:
                 sums.spans[len(self._ends)] = span
         if kept_at is not None:
             self._ends.append(kept_at)
-        self._open[:] = 0
+        self._open[:] = self._count = 0
 
     def _end_row(self, steps: int) -> None:
         self._row_ends.append(steps)
@@ -203,11 +191,6 @@ class Diagnostics:
 
 def _fetch(tensors: Sequence[Tensor]) -> np.ndarray:
     return torch.stack(list(tensors)).cpu().numpy()
-
-
-def _joined(steps: Sequence[int], columns: Sequence[_Columns]) -> Updates:
-    names, values = zip(*columns, strict=True)
-    return Updates(steps, [name for each in names for name in each], np.concatenate(values, 1))
 
 
 def _means(sums: np.ndarray) -> _Columns:

@@ -12,7 +12,7 @@ from ablation.envs.interface import Saved
 from ablation.store.rows import Ends
 
 # A block is fetched once it has this many steps of the whole cohort, or this many rollouts.
-_MOST_STEPS, _MOST_ROLLOUTS = 1 << 20, 256
+_MOST_STEPS, _MOST_ROLLOUTS = 1 << 21, 256
 
 
 class Episode(NamedTuple):

@@ -8,11 +8,11 @@ import torch
 
 from ablation.envs.interface import Saved
 from ablation.state.tree import part_of
-from ablation.store.cohort import Background, add_episodes
-from ablation.store.rows import Ends
+from ablation.store.cohort import Background, add_episodes, add_updates
+from ablation.store.rows import Ends, Updates
 from ablation.store.writer import RunWriter
 from ablation.training.agent import Agent
-from ablation.training.diagnostics import Diagnostics, Rows
+from ablation.training.diagnostics import Diagnostics
 from ablation.training.loop import Iteration
 from ablation.training.saving import Resume, on_host, save_parts
 
@@ -43,7 +43,7 @@ class Recorder:
         for (run, writer), own in zip(self.live.items(), part_of(saved, "recorder"), strict=True):
             self._diagnostics.restore(run, own)
             if writer.has_new_budget:
-                writer.add_updates(self._diagnostics.rows_so_far(run))
+                add_updates({run: writer}, self._diagnostics.rows_so_far(run))
 
         def report(astray: np.ndarray) -> None:
             for run, writer in self.live.items():
@@ -130,7 +130,7 @@ class Recorder:
 
     def _finish(self) -> None:
         writers, self.live = self.live, {}
-        _write(writers, [], self._diagnostics.rest(), set(), flush=False)
+        add_updates(writers, self._diagnostics.rest())
         remark = "the budget ended before train.episodes_per_update episodes, so nothing was learned"
         reason = None if self._diagnostics.updated_at else remark
         self._background.do_all(
@@ -143,12 +143,11 @@ class Recorder:
 
 
 def _write(
-    writers: Mapping[int, RunWriter], ends: Sequence[Ends], rows: Rows, diverged: set[int], *, flush: bool
+    writers: Mapping[int, RunWriter], ends: Sequence[Ends], rows: Updates, diverged: set[int], *, flush: bool
 ) -> None:
     add_episodes(writers, ends)
+    add_updates(writers, rows, diverged)
     for run, writer in writers.items():
-        if rows.steps:
-            writer.add_updates(rows.of(run, before=writer.steps if run in diverged else None))
         if run in diverged:
             reason = f"a reward, value, loss or parameter was not finite by step {writer.steps}"
             writer.finish("diverged", reason=reason)

@@ -17,13 +17,12 @@ VALUES = np.random.default_rng(0).normal(size=(4 * SPANS, 1, len(STATISTICS))).a
 def rows_of(diagnostics, start, end):
     for step in range(start + 1, end + 1):
         diagnostics.add(step, torch.from_numpy(VALUES[step - 1]))
-    rows = diagnostics.take()
-    return listed(rows.of(0)) if rows.steps else []
+    return listed(diagnostics.take())
 
 
 def listed(updates):
-    rows = zip(updates.steps, updates.values.tolist(), strict=True)
-    return [(step, dict(zip(updates.names, row, strict=True))) for step, row in rows]
+    rows = [dict(zip(names, row, strict=True)) for _, names, values in updates.columns for row in values[:, 0].tolist()]
+    return list(zip(updates.steps, rows, strict=True))
 
 
 def extended(short, long):
