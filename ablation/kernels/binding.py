@@ -117,7 +117,7 @@ class Operator:
 
     def _stride(self, operand: _Operand, form: Any, sizes: dict[str, int]) -> int:
         """Of its first axis. Its sizes are added to `sizes`."""
-        dtype, is_cpu, shape, strides = form or (None, False, (), ())
+        dtype, is_cpu, shape, strides = form or (None, False, [], [])
         if not (
             (dtype, is_cpu, len(shape)) == (operand.dtype, True, len(operand.axes))
             and all(sizes.setdefault(axis, size) == size for axis, size in zip(operand.axes, shape, strict=True))

@@ -127,6 +127,14 @@ rmsprop = Operator(
     check=_rates_fit,
 )
 
+norms = Operator(
+    "norms",
+    reads={"gradient": _FLAT},
+    makes={"norms": "float32 runs 3"},
+    numbers={"actor": "int", "critic": "int"},
+    check=lambda size, actor, critic, **_: 0 <= actor <= critic <= size,
+)
+
 tally = Operator(
     "tally",
     reads={

@@ -43,10 +43,10 @@ class _Stack:
     def __call__(self, weights: Weights, x: Tensor, maps: Maps | None, *_: object) -> Tensor:
         known = None if maps is None else maps.get(self.part)
         kept = 0 if maps is None or known is not None else self._units
-        heads: Tensor
-        hidden, heads = operators.forward(
+        results: tuple[Tensor, Tensor] = operators.forward(
             weights[FLAT], x.flatten(2), known, self._units, kept, self._outputs, *self._network
         )
+        hidden, heads = results
         if maps is not None:
             maps.setdefault(self.part, hidden)
             if torch.is_grad_enabled():  # autograd stops here, and `backward` goes on
@@ -79,6 +79,11 @@ class FusedActorCritic(ActorCritic):
         if log_std is not None:
             gradient.narrow(1, self.layout.offset("actor.log_std"), log_std.shape[1]).copy_(slopes[-1])
         return gradient
+
+    def _head(self, weights: Weights, features: Tensor, samples: int) -> Tensor:
+        # One view, since autograd fills a tensor with zeros for each.
+        first = self._columns["critic.head"].start
+        return features[..., slice(first, first + self.bins) if self.bins else first]
 
     def _output(self, weights: Weights, name: str, features: Tensor) -> Tensor:
         return features[..., self._columns[name]]

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from ablation.capture.readable import is_readable
+from ablation.kernels import operators
 from ablation.networks.distributions import Distribution
 from ablation.networks.fused import FusedCategorical, FusedGaussian
 from ablation.networks.torso import Maps
@@ -109,8 +110,7 @@ def _optimize(
 
     with torch.no_grad():
         going_on = None if active is None else active & ~(kl > 1.5 * rates.target_kl)
-        torso, actor, critic = (torch.linalg.vector_norm(gradient[:, span], dim=1) for span in network.spans)
-        norm = (torso.square() + actor.square() + critic.square()).sqrt()
+        norms = _norms(agent, gradient)
         known = agent.known | {"parameters": agent.parameters}
         gradient = sites.gradient.update_and_apply(gradient, known, active=going_on)
         agent.optimizer.step(gradient, shared.learning_rates, going_on)
@@ -118,7 +118,7 @@ def _optimize(
             _normalize_weights(agent, shared.slowing, going_on)
 
         one = zero + 1
-        columns = loss, policy_loss, value_loss, entropy, kl, norm, actor, critic, aux_loss, clip_fraction
+        columns = loss, policy_loss, value_loss, entropy, kl, *norms, aux_loss, clip_fraction
         row = torch.stack([*columns, one, one if going_on is None else going_on.float()], 1)
         return row if active is None else torch.where(active[:, None], row, 0), going_on
 
@@ -140,6 +140,16 @@ def _policy_terms(
     excess = log_ratios.expm1()
     clipped = (excess.abs() > clip[:, None]).float().mean(1) if agent.train.clip else torch.zeros_like(clip)
     return (loss, policy.entropy().mean(1), (excess - log_ratios).mean(1), clipped), None
+
+
+def _norms(agent: Agent, gradient: Tensor) -> Sequence[Tensor]:
+    """Those of the whole gradient, the actor's part and the critic's, each `[runs]`."""
+    spans = agent.network.spans
+    if agent.fused:
+        norms: Tensor = operators.norms(gradient, spans[1].start, spans[1].stop)
+        return norms.unbind(1)
+    torso, actor, critic = (torch.linalg.vector_norm(gradient[:, span], dim=1) for span in spans)
+    return (torso.square() + actor.square() + critic.square()).sqrt(), actor, critic
 
 
 def _normalize_weights(agent: Agent, slowing: float | Tensor, active: Tensor | None) -> None:

@@ -65,6 +65,7 @@ def test_every_width_of_vector_gives_the_same_bits(lanes, monkeypatch):
             sums = torch.zeros(2, 7, dtype=torch.float64)
             operators.tally(hidden.flatten(1), hidden.flatten(1).exp(), None, None, None, sums, True)
             found += [hidden, heads, net.backward(x, hidden, torch.randn_like(heads)), sums]
+            found.append(operators.norms(hidden.flatten(1), 70, 5000))
         return found
 
     expected = results()

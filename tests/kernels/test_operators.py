@@ -182,6 +182,16 @@ def test_optimizers(name, seed, size, by_column, masked):
         close(state, theirs.state[key])
 
 
+@given(seeds, st.lists(st.integers(0, 9000), min_size=3, max_size=3))
+def test_gradient_norms(seed, sizes):
+    torch.manual_seed(seed)
+    gradient = torch.randn(2, sum(sizes))
+    gradient[1, :1] = math.nan
+    _, actor, critic = gradient.double().split(sizes, 1)
+    exact = torch.stack([x.norm(dim=1) for x in (gradient.double(), actor, critic)], 1)
+    close(operators.norms(gradient, sizes[0], sizes[0] + sizes[1]), exact, 1e-6)
+
+
 @given(seeds, st.integers(1, 2100), st.booleans(), st.booleans())
 def test_effects(seed, count, centred, flagged):
     torch.manual_seed(seed)
@@ -251,6 +261,7 @@ def test_sizes_that_would_lead_out_of_bounds_are_refused():
     for call in (
         lambda: operators.sample_categorical(torch.zeros(1, 1, 4), torch.zeros(1, 1, 5)),
         lambda: operators.sample_categorical(torch.zeros(1, 1, 4), torch.zeros(1, 1, 0)),
+        lambda: operators.norms(flat, 2, 7),
         lambda: operators.rmsprop(flat, flat[:, :2], None, flat, flat, 0.0, 0.0),
         lambda: operators.tally(flat, flat, None, flat[:, 0].bool(), None, torch.zeros(2, 7).double(), True),
         lambda: operators.step_classic(state, state, age, age, None, 4, 0, 9, 0.0),

@@ -1,4 +1,4 @@
-// Advantages, optimizer steps and normalizers' effects, each in one pass over memory.
+// Advantages, optimizer steps, gradient norms and normalizers' effects, each in one pass over memory.
 #include "vectors.h"
 
 typedef struct {
@@ -77,6 +77,39 @@ int rmsprop(const RMSprop *r) {
 }
 
 enum { PARTIAL = 16, BLOCK = 1024 };  // float32 sums go side by side, and into a float64 total after each block
+
+static double squares(const float *x, Size count) {
+    double total = 0;
+    Size whole = count / (4 * PARTIAL) * (4 * PARTIAL);
+    for (Size first = 0; first < whole; first += 4 * BLOCK) {
+        Wide sums[4 * PARTIAL / LANES] = {0};
+        for (Size i = first; i < least(first + 4 * BLOCK, whole); i += 4 * PARTIAL)
+            UNROLLED for (int j = 0; j < 4 * PARTIAL / LANES; j++)
+                sums[j] = fma_wide(((const Wide *)(x + i))[j], ((const Wide *)(x + i))[j], sums[j]);
+        for (int i = 0; i < 4 * PARTIAL; i++) total += sums[i / LANES][i % LANES];
+    }
+    for (Size i = whole; i < count; i++) total += (double)x[i] * x[i];
+    return total;
+}
+
+// The norms of the whole gradient, the actor's part and the critic's. `actor` and `critic` are where those start.
+typedef struct {
+    ROWS(const float) gradient;
+    ROWS(float) norms;
+    Size runs, size, norm_count;
+    Size actor, critic;
+} Norms;
+
+int norms(const Norms *n) {
+    for (Size run = 0; run < n->runs; run++) {
+        const float *x = ROW(n->gradient, run);
+        double actor = squares(x + n->actor, n->critic - n->actor), critic = squares(x + n->critic, n->size - n->critic);
+        float *out = ROW(n->norms, run);
+        out[0] = sqrt(squares(x, n->actor) + actor + critic), out[1] = sqrt(actor), out[2] = sqrt(critic);
+    }
+    return DONE;
+}
+
 enum { BEFORE, AFTER, DIFFERENCE, SHIFTED_BEFORE, SHIFTED_AFTER, SUM_BEFORE, SUM_AFTER, MOMENTS };
 
 // Measuring from the first value makes a constant's spread exactly 0.
