@@ -1,7 +1,7 @@
 """From a tape to a list of calls on fixed memory: what a CUDA graph is to a GPU.
 
 They are the kernels of an eager call, and give its bits. What goes is the Python between them, autograd, vmap,
-views, allocation, and any work whose result nobody reads.
+views, allocation, and any work that is a repeat or whose result nobody reads.
 """
 
 from collections import Counter, defaultdict
@@ -14,6 +14,7 @@ from torch import Tensor, UntypedStorage
 
 from ablation.capture.calls import bind, is_factory, may_overwrite
 from ablation.capture.readable import taping
+from ablation.capture.repeats import without_repeats
 from ablation.capture.tape import Block, Kernel, Place, Tape
 
 
@@ -27,7 +28,7 @@ def record(function: Callable[[], Any]) -> tuple[Any, Callable[[], None]]:
         taping.reset(token)
     tape.keep_survivors()
     with torch.inference_mode():
-        return result, partial(_launch, _calls(_needed(tape.kernels)))
+        return result, partial(_launch, _calls(without_repeats(_needed(tape.kernels))))
 
 
 @torch.inference_mode()

@@ -95,3 +95,16 @@ def test_a_tape_has_a_greatest_length(monkeypatch):
     record(lambda: [x + 1 for _ in range(10)])
     with pytest.raises(RuntimeError, match="more than 10 kernels"):
         record(lambda: [x + 1 for _ in range(11)])
+
+
+def test_a_repeat_runs_once_unless_its_operand_has_changed_since():
+    def function(x):
+        return x.sqrt() + x.sqrt() + x.add_(5).sqrt()
+
+    x = torch.ones(3)
+    result, launch = record(lambda: function(x))
+    x.fill_(4)
+    launch()
+    assert result.tolist() == [2 + 2 + 3] * 3
+    names = [call.func.__name__ for call in launch.args[0]]
+    assert names.count("sqrt") == 2
