@@ -95,8 +95,10 @@ def _play(
     source: EnvSource, seeds: Sequence[int], stream: Stream, num_envs: int, device: torch.device, threads: int = 1
 ) -> Generator[Step, None, None]:
     for_envs, for_actions = zip(*(generator(seed, stream).spawn(2) for seed in seeds), strict=True)
+    by_seed = dict(zip(seeds, for_actions, strict=True))  # arms share their seeds, and so these draws
     with closing(source.build(for_envs, num_envs, device, threads)) as envs:
         envs.reset()
         while True:
-            actions = np.stack([source.spaces.random_actions(each, num_envs) for each in for_actions])
+            drawn = {seed: source.spaces.random_actions(each, num_envs) for seed, each in by_seed.items()}
+            actions = np.stack([drawn[seed] for seed in seeds])
             yield envs.step(torch.from_numpy(actions).to(device))
