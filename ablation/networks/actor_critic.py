@@ -30,6 +30,8 @@ class Outputs(NamedTuple):
 class ActorCritic:
     """The architecture alone. The weights are an argument, so that one instance serves a whole cohort."""
 
+    takes_bytes = False  # pixels as they are, instead of floats that are 255 times smaller
+
     def __init__(
         self,
         train: Train,
@@ -109,7 +111,7 @@ class ActorCritic:
             states += state
         policy = self._policy(weights, features[self._actor], samples)
         if not self.has_critic:
-            return Outputs(policy, inputs.new_zeros(inputs.shape[:2]), features[self._actor], states)
+            return Outputs(policy, _no_values(inputs), features[self._actor], states)
         return Outputs(policy, self._head(weights, features[self._critic], samples), features[self._actor], states)
 
     def policy(
@@ -128,7 +130,7 @@ class ActorCritic:
     ) -> Tensor:
         """The critic's output alone, for one step."""
         if not self.has_critic:
-            return inputs.new_zeros(inputs.shape[:2])
+            return _no_values(inputs)
         features, _ = self._features(weights, self._critic, inputs, maps, memories, 1, normalize)
         return self._head(weights, features, inputs.shape[1])
 
@@ -194,3 +196,7 @@ class ActorCritic:
         if train.aux_coef:
             parameters += layer("actor.reward_head", (1 + self.actions, features), gain=0.01, optional=True)
         return parameters
+
+
+def _no_values(inputs: Tensor) -> Tensor:
+    return inputs.new_zeros(inputs.shape[:2], dtype=torch.promote_types(inputs.dtype, torch.float32))

@@ -37,6 +37,10 @@ _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
 }
 
 
+def has_convolutions(network: str) -> bool:
+    return network in _CONVOLUTIONS
+
+
 def smallest_image(network: str) -> int:
     """The shortest side that the network's convolutions accept."""
     side = 1
@@ -54,6 +58,7 @@ class Torso:
     def __init__(self, part: str, train: Train, hidden: Sequence[int], shape: Sequence[int], learns: Collection[str]):
         """`learns` may have "gain" and "bias", which then follow each layer's normalization."""
         self._layer_norm, self._learns = train.layer_norm, ("gain", "bias") if train.layer_norm else learns
+        self.convolve_on_cpu = convolve_each
         self._strides: dict[str, int] = {}
         self._widths: dict[str, int] = {}
         self.units: dict[str, int] = {}  # by layer
@@ -74,7 +79,7 @@ class Torso:
         maps, normalize = {} if maps is None else maps, _layer_norm if self._layer_norm else normalize
         fused, activate = None if normalize else _FUSED.get(self._activation), _ACTIVATIONS[self._activation]
         # A CPU gains nothing from grouping, and each run must keep its own rounding there.
-        convolve = convolve_each if x.is_cpu else convolve_grouped
+        convolve = self.convolve_on_cpu if x.is_cpu else convolve_grouped
         for name, stride in self._strides.items():
             kernels, bias = weights[f"{name}.weight"], weights[f"{name}.bias"]
             x = maps[name] = convolve(x, kernels, bias, stride, maps.get(name), relu=fused == "relu")

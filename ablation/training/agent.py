@@ -76,6 +76,8 @@ class Agent:
 
     def inputs(self, observations: Tensor, *, acting: bool, measured: bool = False) -> Tensor:
         """What the network sees of `[runs, samples, ...]` raw observations."""
+        if self.spaces.pixels and self.network.takes_bytes and not self.sites.observation:
+            return observations
         return self.sites.observation.apply(self._floats(observations), self.known, acting=acting, measured=measured)
 
     def observe(self, observations: Tensor) -> None:

@@ -9,7 +9,8 @@ from ablation.envs.interface import Spaces
 from ablation.errors import InputError, about
 from ablation.networks.actor_critic import ActorCritic
 from ablation.networks.fused import FusedActorCritic, can_fuse
-from ablation.networks.torso import fits, smallest_image
+from ablation.networks.fused_convolutions import FusedCnnActorCritic
+from ablation.networks.torso import fits, has_convolutions, smallest_image
 from ablation.normalizers.catalogue import build
 from ablation.normalizers.protocol import Context, Normalizer, Spec
 from ablation.sources import Sources
@@ -32,8 +33,11 @@ def network_of(settings: Settings, algo: str, spaces: Spaces, sources: Sources, 
             f'pixels a side, and the observations have shape {list(shape)}; use "mlp"'
         )
     bins = _head_size(value[0], spec) if value else 0
+    kind = FusedActorCritic if fused and can_fuse(train) and not features else ActorCritic
+    if fused and has_convolutions(train.network):
+        kind = FusedCnnActorCritic
     with about(f"train.network: {train.network}"):
-        return (FusedActorCritic if fused and can_fuse(train) and not features else ActorCritic)(
+        return kind(
             train,
             shape,
             spaces.actions,

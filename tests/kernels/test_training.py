@@ -27,6 +27,9 @@ SMALL = {"num_envs": 3, "rollout": 7, "hidden": [13, 6], "lr": 3e-3, "entropy_co
         *(("Pendulum-v1", "ppo", EVERY_POLICY[name], {}, True) for name in ("state-std", "squashed", "schedules")),
         (f"{PLUGINS}:odd_shapes", "ppo", {"aux_coef": 1}, {}, True),
         (f"{PLUGINS}:pixels", "a2c", {"network": "mlp"}, {}, True),
+        (f"{PLUGINS}:pixels", "a2c", {"network": "small-cnn"}, {}, False),
+        (f"{PLUGINS}:pixels", "ppo", {"network": "nature-cnn", "shared": False, "lr": 1e-4}, {}, False),
+        (f"{PLUGINS}:pixels", "reinforce", {"episodes_per_update": 1}, {"features": "layer-norm"}, False),
         ("Pendulum-v1", "ppo", EVERY_POLICY["lstm"], {}, False),
         ("CartPole-v1", "a2c", {}, {"features": "layer-norm"}, False),
         ("CartPole-v1", "a2c", {"activation": "gelu"}, {}, False),
@@ -47,6 +50,18 @@ def test_it_learns_what_the_torch_path_does(env, algo, train, arm, fused_layers,
     assert not reference.fused
     assert torch.linalg.norm(moved - expected) < 1e-3 * torch.linalg.norm(expected)
     np.testing.assert_allclose(statistics, expected_statistics, rtol=1e-3, atol=1e-4)
+
+
+def test_frames_train_alike_as_bytes_and_as_the_floats_that_a_neighbours_normalizer_needs(numerics):
+    def trained(**others):
+        keys = {"envs": [f"{PLUGINS}:pixels"], "algos": ["a2c"], "seeds": 1, "train": SMALL}
+        agent, _, source = make_agent(**keys, arms={"none": {}, **others})
+        list(loop.train(agent, source, [0] * len(agent.parameters), 63))
+        return agent.parameters
+
+    alone, together = trained(), trained(scaled={"observation": "running"})
+    assert torch.equal(alone[0], together[0])
+    assert not torch.equal(alone[0], together[1])
 
 
 def train(out, **options):
