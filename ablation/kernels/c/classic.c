@@ -100,7 +100,8 @@ int step_classic(const Step *s) {
     for (Size run = 0; run < s->runs; run++)
         for (Size env = 0; env < s->envs; env++) {
             Size place = run * s->envs + env, age = ROW(s->age, run)[env] + 1;
-            double state[4] = {0}, action = s->choices.data ? ROW(s->choices, run)[env] : (double)ROW(s->forces, run)[env];
+            double state[4] = {0};
+            double action = s->choices.data ? ROW(s->choices, run)[env] : (double)ROW(s->forces, run)[env];
             for (Size i = 0; i < s->variables; i++) state[i] = ROW(s->state, i)[place];
             bool terminated = advance(s->task, state, action, ROW(s->rewards, run) + env, s->pull);
             bool finished = terminated || age >= s->time_limit;

@@ -29,7 +29,8 @@ typedef struct {
 #define DEFINE_TILE(name, Vector, broadcast, multiply_add)                                                  \
     INLINE void name(const Product *p, Size row, Size column, int rows, int vectors) {                      \
         fetch(p->ahead, p->depth / 4);                                                                      \
-        Vector sums[ROWS_AT_ONCE][VECTORS_AT_ONCE];                                                         \
+        /* Not `Vector`, whose may_alias can make GCC keep them on the stack. */                            \
+        float __attribute__((vector_size(sizeof(Vector)))) sums[ROWS_AT_ONCE][VECTORS_AT_ONCE];             \
         UNROLLED for (int i = 0; i < rows; i++) UNROLLED for (int j = 0; j < vectors; j++)                  \
             sums[i][j] = p->start ? ((const Vector *)(p->start + (row + i) * p->start_row + column))[j]     \
                                   : broadcast(0);                                                           \

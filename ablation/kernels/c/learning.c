@@ -40,7 +40,8 @@ INLINE void adam_run(const Adam *a, Size run, bool by_column) {
     for (Size i = 0, size = a->size; i < size; i++) {
         mean[i] = fmaf(0.1f, gradient[i] - mean[i], mean[i]);
         square[i] = fmaf(0.001f * gradient[i], gradient[i], 0.999f * square[i]);
-        parameters[i] = fmaf(-correction * (by_column ? lr[i] : rate), mean[i] / (sqrtf(square[i]) + eps), parameters[i]);
+        float direction = mean[i] / (sqrtf(square[i]) + eps);
+        parameters[i] = fmaf(-correction * (by_column ? lr[i] : rate), direction, parameters[i]);
     }
 }
 
@@ -103,7 +104,8 @@ typedef struct {
 int norms(const Norms *n) {
     for (Size run = 0; run < n->runs; run++) {
         const float *x = ROW(n->gradient, run);
-        double actor = squares(x + n->actor, n->critic - n->actor), critic = squares(x + n->critic, n->size - n->critic);
+        double actor = squares(x + n->actor, n->critic - n->actor);
+        double critic = squares(x + n->critic, n->size - n->critic);
         float *out = ROW(n->norms, run);
         out[0] = sqrt(squares(x, n->actor) + actor + critic), out[1] = sqrt(actor), out[2] = sqrt(critic);
     }

@@ -58,7 +58,8 @@ int sample_gaussian(const SampleGaussian *s) {
                 float mean = ROW(s->heads, run)[sample * s->outputs + i];
                 float action = mean + std * ROW(s->noise, run)[sample * s->actions + i], z = (action - mean) / std;
                 ROW(s->chosen, run)[sample * s->actions + i] = action;
-                log_probabilities[sample] = (i ? log_probabilities[sample] : 0) - (0.5f * z * z + log_std + HALF_LOG_TAU);
+                float earlier = i ? log_probabilities[sample] : 0;
+                log_probabilities[sample] = earlier - (0.5f * z * z + log_std + HALF_LOG_TAU);
             }
         }
     }
