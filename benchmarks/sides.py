@@ -109,10 +109,14 @@ def launch(work: Work, folder: Path, source: Path = ROOT) -> float:
 
 
 def released_launch(work: Work, folder: Path) -> float:
+    return launch(work, folder, _released(folder))
+
+
+def _released(folder: Path) -> Path:
     archive = subprocess.check_output(["git", "archive", RELEASED, "ablation", "analysis"], cwd=ROOT)
     with tarfile.open(fileobj=io.BytesIO(archive)) as files:
         files.extractall(folder / "released", filter="data")
-    return launch(work, folder, folder / "released")
+    return folder / "released"
 
 
 def stable_baselines(work: Work, folder: Path) -> float:

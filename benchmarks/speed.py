@@ -126,7 +126,7 @@ ROWS = {
 
 def choose(words: Sequence[str]) -> dict[str, Row]:
     """By name, or by a name without its algorithm. `quick` is `rejax`, and nothing is everything."""
-    chosen = {}
+    chosen: dict[str, Row] = {}
     for word in words:
         stem = "rejax" if word == "quick" else word
         if not (found := {name: row for name, row in ROWS.items() if name in (stem, f"{stem}-a2c", f"{stem}-ppo")}):

@@ -127,7 +127,8 @@ class Trainer:
 
     def train(self, cohorts: Sequence[Cohort]) -> None:
         """The first call also scores the random policy. After a signal it returns once the runs are saved."""
-        work: list[Work] = [*self._random_policies, *map(Training, cohorts)]
+        work: list[Work] = [each for each in self._random_policies if not each.look_up(self._place)]
+        work += map(Training, cohorts)
         self._random_policies = []
         if work:
             with progress.watch(self._place.root, cohorts, self._observer) as tally:

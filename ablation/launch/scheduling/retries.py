@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ablation.envs.lookup import EnvSource
+from ablation.envs.atari.shipped import shipped_score
+from ablation.envs.lookup import AtariSource, EnvSource
 from ablation.launch.planning import existing
 from ablation.launch.planning.cohorts import Cohort
 from ablation.launch.workers import job
@@ -96,6 +97,13 @@ class RandomPolicy:
 
     def __str__(self) -> str:
         return f"The random policy on {self.env}"
+
+    def look_up(self, place: job.Workplace) -> bool:
+        """Write a shipped score at once, which saves starting a worker. Returns whether that was all there is to do."""
+        if not (isinstance(self.source, AtariSource) and shipped_score(self.source.game, self.source.protocol)):
+            return False
+        job.score_random_policy(self.env, self.source, self.protocol, place)
+        return bool(existing.random_policy(place.root, self.env, self.protocol))
 
     def perform(self, place: job.Workplace, seat: Seat) -> None:
         job.score_random_policy(self.env, self.source, self.protocol, place)

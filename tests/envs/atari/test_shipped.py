@@ -1,15 +1,18 @@
 import json
+from pathlib import Path
 
 import pytest
 
+import ablation
 from ablation.envs.atari import shipped
 from ablation.envs.atari.shipped import SCORES, shipped_score
 from ablation.envs.atari.vector import atari_spaces
 from ablation.envs.lookup import AtariSource
+from ablation.launch.scheduling.retries import RandomPolicy
 from ablation.study.atari import Atari
 from ablation.training import random_policy
 from benchmarks import random_scores
-from tests.studies import ROOT
+from tests.studies import ROOT, write_study
 
 pytestmark = pytest.mark.skipif(shipped.version("ale-py") != shipped.ALE_PY, reason="another ale-py measures its own")
 
@@ -54,3 +57,12 @@ def test_a_score_serves_only_its_own_game_protocol_and_version(monkeypatch):
     assert [mean("boxing"), mean(noops=1), mean(wrappers="cleanrl")] == [None] * 3
     monkeypatch.setattr(shipped, "ALE_PY", "0.0")
     assert mean() is None
+
+
+@pytest.mark.slow
+def test_a_launch_writes_a_shipped_score_without_a_job(monkeypatch):
+    monkeypatch.delattr(RandomPolicy, "perform")
+    study = write_study(envs=["ALE/Pacman-v5"], algos=["a2c"], seeds=1, steps=10, train={"num_envs": 1, "rollout": 5})
+    ablation.run(study, out="out", jobs=1, report=False)
+    score = json.loads(Path("out/ALE_Pacman-v5/random.json").read_text())
+    assert score.items() >= SCORES["pacman", Atari()].items()
