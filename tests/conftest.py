@@ -1,3 +1,6 @@
+import signal
+import sys
+
 import pytest
 import torch
 from hypothesis import settings
@@ -13,10 +16,14 @@ HAS_GPU = torch.cuda.is_available()
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
 
+# A shell's background job starts with Ctrl-C ignored, and would pass that on to the processes that the tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+
 
 @pytest.fixture(autouse=True)
 def _in_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", sys.path.copy())  # a study adds its folder, where the next test's files are not
 
 
 @pytest.fixture(autouse=True)

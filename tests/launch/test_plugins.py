@@ -96,7 +96,7 @@ def test_an_installed_normalizer_is_listed_checked_hashed_and_trained_on_workers
     runs = ablation.run(study, out="out", jobs=2, report=False)
     assert scales("reward.halve.scale") == {2}
     sources = json.loads(Path(runs["folder"][3], "run.json").read_text())["settings"]["sources"]
-    assert sources == dict.fromkeys(["halve", f"{module}:Scale"], Sources(Path.cwd()).fingerprint(f"{module}.py:Scale"))
+    assert sources == dict.fromkeys(["halve", f"{module}:Scale"], Sources(Path.cwd()).fingerprint(f"{module}:Scale"))
 
     Path(f"{module}.py").write_text(SCALING.format(factor="FACTOR = 40"))
     with pytest.raises(ablation.InputError, match="was edited while Python was running"):
