@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import closing
+from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from ablation.envs.atari.vector import AtariEnvs
 from ablation.envs.gym.stepping import GymEnvs
 from ablation.envs.interface import Envs, Generators
 from ablation.envs.lookup import Buildable
@@ -16,8 +18,10 @@ from ablation.training.agent import Agent
 from ablation.training.episodes import Episode
 from ablation.training.noise import action_noise
 from ablation.training.rollout import forget, policy_step
+from ablation.training.routines import lasting_policy
 
 _BLOCK = 32  # steps' worth of action noise drawn at once
+_LONG = 1001  # steps: an episode that outlasts the usual time limits repays recording the policy
 
 
 @torch.no_grad()
@@ -54,17 +58,23 @@ def _play(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The `[runs, envs]` scores and lengths of the first episodes, where `playing` asks for one."""
     scores, lengths = np.zeros(playing.shape), np.zeros(playing.shape, np.int64)
+    # A normalizer of the network's inputs or features may let one environment's actions depend on what the others show.
+    independent = not (agent.sites.observation or agent.sites.features)
+    if independent and isinstance(envs, AtariEnvs):
+        envs.pause(~playing)
     observations, memory = envs.reset(), agent.blank_memory(playing.shape[1])
+    act, steps = partial(policy_step, agent), 0
     while playing.any():
-        choice = policy_step(agent, observations, next(noise), memory)
+        if (steps := steps + 1) == _LONG:
+            act = partial(lasting_policy(agent))
+        choice = act(observations, next(noise), memory)
         outcome = envs.step(agent.playable(choice.actions))
         observations, memory = outcome.observations, forget(choice.memory, outcome)
         points = outcome.rewards if outcome.points is None else outcome.points
         scores[playing] += points.cpu().numpy()[playing]
         lengths += playing
         playing = playing & ~outcome.finished.cpu().numpy() & (lengths < max_length)
-        # An observation normalizer may let one environment's actions depend on what the others show.
-        if isinstance(envs, GymEnvs) and not agent.sites.observation:
+        if independent and isinstance(envs, GymEnvs | AtariEnvs):
             envs.pause(~playing)
     return scores, lengths
 
