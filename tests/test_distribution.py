@@ -6,6 +6,7 @@ import sys
 import zipfile
 from pathlib import Path
 
+import pytest
 from hatchling.builders.wheel import WheelBuilder
 
 from ablation.kernels import library
@@ -21,6 +22,7 @@ def test_without_a_compiler_the_wheel_is_pure_and_has_the_kernels_source(tmp_pat
         assert {Path(name).suffix for name in archive.namelist() if "/kernels/" in name} == {".py", ".c", ".h"}
 
 
+@pytest.mark.slow
 def test_the_wheel_runs_the_quickstart_outside_the_checkout(tmp_path):
     [wheel] = WheelBuilder(str(ROOT)).build(directory=str(tmp_path), versions=["standard"])
     with zipfile.ZipFile(wheel) as archive:

@@ -32,6 +32,7 @@ def test_this_torch_has_them_all():
     assert all(finder() for finder in FINDERS)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("module", ["torch.utils._python_dispatch", "torch._C._functorch"])
 def test_without_a_private_module_the_bytes_are_the_same(module, monkeypatch):
     expected = weights()
@@ -40,6 +41,7 @@ def test_without_a_private_module_the_bytes_are_the_same(module, monkeypatch):
         assert torch.equal(weights(), expected)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["_fused_adam_", "_version"])
 def test_without_a_private_attribute_the_weights_are_the_same_but_for_rounding(name, monkeypatch):
     monkeypatch.setenv("ABLATE_KERNEL", "0")  # which has optimizers of its own

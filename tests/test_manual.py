@@ -49,6 +49,7 @@ def succeed(ablate, *arguments):
     return output
 
 
+@pytest.mark.slow
 def test_the_readmes_study_is_planned_trained_and_reported(ablate):
     Path("study.toml").write_text(examples("README.md", "toml")[0])
     plan, run = commands("README.md")
@@ -72,6 +73,7 @@ def test_the_factors_give_the_arms_that_are_listed():
         assert ablation.plan(study, overrides={"factors.design": design})["arm"].tolist() == re.findall("`(.+?)`", arms)
 
 
+@pytest.mark.slow
 def test_the_plug_in_trains():
     Path("mine.py").write_text(examples("docs/plug-ins.md", "python")[0])
     assert set(ablation.check("mine.py:RmsReward")["outcome"]) == {"ok"}
@@ -93,6 +95,7 @@ def test_the_weights_plug_in_the_torso_and_the_newer_built_ins_learn_cartpole():
     assert analysis.run_scores("out").groupby("arm")["final"].mean().gt(150).tolist() == [True] * 3
 
 
+@pytest.mark.slow
 def test_the_entry_point_installs_the_plug_in():
     [(group, entries)] = tomllib.loads(examples("docs/plug-ins.md", "toml")[1])["project"]["entry-points"].items()
     [(name, reference)] = entries.items()
@@ -103,6 +106,7 @@ def test_the_entry_point_installs_the_plug_in():
     assert "rms is ready to train with" in subprocess.check_output([sys.executable, "-c", program], text=True)
 
 
+@pytest.mark.slow
 def test_the_calls_and_commands_on_results_work(ablate):
     write_study(arms={"none": {}, "rbs": {"td": "rbs"}})
     names = {}
@@ -139,6 +143,7 @@ def write_event_files(runs):
             writer.add_scalar("charts/episodic_return", score, 100)
 
 
+@pytest.mark.slow
 def test_other_tools_logs_are_reported(ablate, monkeypatch, tmp_path):
     means = {("Pong", "sac"): 2, ("Pong", "td3"): 4, ("Boxing", "sac"): 6, ("Boxing", "td3"): 8}
     runs = [(env, arm, seed, mean + 2 * seed - 1) for (env, arm), mean in means.items() for seed in (0, 1)]
@@ -152,6 +157,7 @@ def test_other_tools_logs_are_reported(ablate, monkeypatch, tmp_path):
         assert summary.set_index(["env", "arm"])["mean"].to_dict() == means
 
 
+@pytest.mark.slow
 def test_the_mirror_is_written_where_tensorboard_is_sent(ablate):
     write_study()
     [run] = commands("docs/resuming.md")
@@ -160,6 +166,7 @@ def test_the_mirror_is_written_where_tensorboard_is_sent(ablate):
     assert len(list(logs.rglob("events.out.tfevents.*"))) == 2
 
 
+@pytest.mark.slow
 def test_the_cluster_scripts_commands_train(ablate):
     write_study(seeds=8)
     with LocalCluster(n_workers=1, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster:
@@ -171,6 +178,7 @@ def test_the_cluster_scripts_commands_train(ablate):
         assert "Runs: 8 done" in succeed(ablate, *rest, "--device", "cpu", "--no-report")
 
 
+@pytest.mark.slow
 def test_the_coverage_of_a_trained_population_is_measured(ablate):
     script = examples("docs/statistics.md", "sh")[0]
     save("population.toml", script.partition("<<END\n")[2].partition("END\n")[0])

@@ -29,12 +29,14 @@ def test_there_are_published_results_of_under_20_mb():
     assert sum(path.stat().st_size for study in STUDIES for part in parts(study) for path in part.iterdir()) < 20e6
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("study", STUDIES)
 def test_the_committed_tables_are_those_of_the_committed_runs(study):
     analysis.report(parts(study), out="report", figures="none")
     assert tables("report") == tables(PUBLISHED / study / "report"), "run `make figures`"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("study", STUDIES)
 def test_the_committed_runs_are_whole_parts_of_the_study_file(study):
     planned = prepare(study, out=Path("unused"), device="cpu", overrides=CHANGES.get(study)).grid.runs

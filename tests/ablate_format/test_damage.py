@@ -63,6 +63,7 @@ def from_another_arm(path):
     shutil.copy(Path("out/CartPole-v1/ppo/moments/seed-0", path.name), path)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", NAMES)
 @pytest.mark.parametrize("harm", [Path.unlink, cut_a_row, cut_a_byte, flip_a_bit, from_another_seed])
 def test_any_change_to_a_sealed_file_is_named(sealed, name, harm):

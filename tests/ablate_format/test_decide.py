@@ -95,6 +95,7 @@ def test_arms_meet_at_a_tuned_point_under_each_condition():
     assert list(candidates(points)) == ["reward_scale=1", "reward_scale=2,tuned"]
 
 
+@pytest.mark.slow
 @given(st.lists(st.integers(0, 40), min_size=1, unique=True), st.integers(2, 40))
 def test_deciding_seeds_are_never_pilots_and_a_higher_cap_keeps_their_order(seeds, cap):
     tuning, plain = terms(SWEEP, seeds, max_seeds=cap), terms(["none", "x"], seeds, max_seeds=cap)

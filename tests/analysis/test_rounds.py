@@ -41,6 +41,7 @@ def test_only_an_arm_with_a_choice_runs_pilots_and_then_goes_on_at_its_point():
     assert standing.terms.frozen[0].points == {"none": "", "gc": "max_norm=2"}
 
 
+@pytest.mark.slow
 def test_a_decided_arm_stops_the_baseline_goes_on_and_the_report_agrees():
     failed = {"episodes": [], "status": "failed"}
     store({"none": flat(*[102] * 16), "bad": flat(*[2] * 16), "same": [*flat(*[102] * 17), failed, []]})

@@ -45,6 +45,7 @@ def run(program, inputs):
     return values[-2:]
 
 
+@pytest.mark.slow
 @settings(max_examples=300)
 @given(st.lists(st.tuples(st.integers(0, len(STEPS) - 1), st.integers(0, 3), st.integers(0, 9)), min_size=4))
 def test_any_program_replays_to_the_eager_bits(program):

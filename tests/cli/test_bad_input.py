@@ -26,6 +26,7 @@ def refused(ablate):
     return call
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("keys", "message"),
     [
@@ -148,6 +149,7 @@ def test_file_content(refused, content, message):
     assert message in refused("run", "study.toml")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", ["run", "plan"])
 @pytest.mark.parametrize(
     ("options", "message"),

@@ -16,6 +16,7 @@ from tests.analysis.folders import flat, store
 from tests.analysis.reporting.made import in_rounds, three_verdicts
 
 
+@pytest.mark.slow
 def test_compare_prints_one_pair_without_the_correction(ablate):
     store({"none": flat(0, 0, 0, 0), "a": flat(1, 2, 3, 4), "b": flat(0, 1, 0, -1.5)})
     status, out, _ = ablate("compare", "out", "a", "none")
@@ -30,6 +31,7 @@ def test_compare_prints_one_pair_without_the_correction(ablate):
     assert "did you mean 'none'" in ablate("compare", "out", "a", "None")[2]
 
 
+@pytest.mark.slow
 def test_only_hides_arms_and_gains_no_significance(ablate):
     """Alone, `a` has p = 0.03."""
     store({"none": flat(0, 0, 0, 0), "a": flat(1, 2, 3, 4), "b": flat(0, 1, 0, -1.5)})
@@ -44,6 +46,7 @@ def test_only_hides_arms_and_gains_no_significance(ablate):
         assert "corrected for all the arms that were run" in text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -64,6 +67,7 @@ def test_a_bad_option_is_refused_before_anything_is_written(ablate, options, mes
     assert (status, message in error, Path("out/report").exists()) == (2, True, False)
 
 
+@pytest.mark.slow
 def test_a_dropped_arm_leaves_the_main_table_and_stays_in_the_numbers(ablate):
     three_verdicts()
     study = json.loads(Path("out/study.json").read_text())
@@ -80,6 +84,7 @@ def test_a_dropped_arm_leaves_the_main_table_and_stays_in_the_numbers(ablate):
     ]
 
 
+@pytest.mark.slow
 def test_decide_applies_the_rule_to_another_tools_table_and_says_how_it_was_read(ablate):
     in_rounds()
     analysis.load("out")[["arm", "seed", "step", "return"]].to_csv("log.csv", index=False)

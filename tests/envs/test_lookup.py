@@ -86,6 +86,7 @@ def test_a_games_kwargs_are_its_own_protocol():
     assert find("ALE/Pong-v5", wrappers="cleanrl", noops=5).protocol == Atari(wrappers="cleanrl", noops=5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("entry", "info", "message"),
     [

@@ -60,6 +60,7 @@ def require_exact(build, actions, stops):
     return saves
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CLASSIC)
 def test_tensor_environments(name):
     build = partial(TensorEnvs, CLASSIC[name], num_envs=COPIES, device=CPU)

@@ -46,6 +46,7 @@ def test_each_run_is_the_module_built_under_its_seed(name):
                 torch.testing.assert_close(gradients[f"actor.torso.{key}"][run], parameter.grad, rtol=1e-4, atol=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SOUND)
 @settings(max_examples=8)
 @given(st.integers(1, 70))

@@ -94,6 +94,7 @@ def test_initialization_is_orthogonal_with_the_usual_gains():
     assert not values["actor.log_std"].any()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("slow_tanh", [False, True])
 @given(
     st.integers(1, 70), st.integers(1, 40), st.lists(st.integers(1, 70), max_size=2), st.integers(1, 9), st.booleans()

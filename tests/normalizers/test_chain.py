@@ -21,6 +21,7 @@ def chains(*normalizers):
     )
 
 
+@pytest.mark.slow
 @given(
     st.lists(st.lists(st.sampled_from(REWARD), max_size=3), min_size=1, max_size=5),
     st.integers(1, 4),

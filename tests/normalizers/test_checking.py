@@ -20,6 +20,7 @@ def test_a_sound_plug_in_passes(name):
     assert set(ablation.check(name)["outcome"]) == {"ok"}
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:std")
 @pytest.mark.parametrize(
     ("name", "check", "words"),
@@ -61,6 +62,7 @@ def test_each_mistake_is_explained(name, check, words):
     assert results["detail"][results["outcome"] == "failed"].is_unique
 
 
+@pytest.mark.slow
 def test_an_observation_normalizer_may_need_images_or_one_shape(ablate):
     assert ablate("check", f"{PLUGINS}:CentresImages")[0] == 0
     assert "give another with --shape" in ablate("check", f"{PLUGINS}:PendulumUnits")[1]

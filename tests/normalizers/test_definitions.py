@@ -26,6 +26,7 @@ def in_numpy(tensors):
     return mapped(lambda x: x.double().numpy() if x.is_floating_point() else x.numpy(), tensors)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("site", "name"), EVERY)
 def test_against_float64(site, name):
     definition, others = REFERENCES[site, name]
@@ -47,6 +48,7 @@ def test_against_float64(site, name):
                 np.testing.assert_allclose(ours, theirs, rtol=2e-5, atol=reach * np.abs(theirs).max())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("site", "name"), EVERY)
 def test_passes_the_checks_for_plug_ins(site, name):
     for options in ({}, REFERENCES[site, name][1]):
@@ -134,6 +136,7 @@ def test_any_chain_stays_finite_and_never_mixes_runs(site, data):
                 assert all(value.isfinite().all() for value in together.state_of(run).values())
 
 
+@pytest.mark.slow
 @given(
     st.lists(st.sampled_from(choices("gradient")), min_size=1, max_size=4),
     st.lists(

@@ -106,6 +106,7 @@ def fingerprint(old="", new="", reference="mine.py:Mine", files=FILES):
     return Sources(folder).fingerprint(reference)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("reference", ["mine.py:Mine", "mine:Mine"])
 @pytest.mark.parametrize(
     ("old", "new"),
@@ -125,6 +126,7 @@ def test_an_edit_that_the_class_cannot_notice_changes_nothing(old, new, referenc
     assert fingerprint(old, new, reference) == fingerprint(reference=reference)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("reference", ["mine.py:Mine", "mine:Mine"])
 @pytest.mark.parametrize(
     ("old", "new"),

@@ -37,6 +37,7 @@ def test_state_outside_the_tree_stops_training_and_is_named(kind, steps):
         list(loop.train(agent, source, [0, 1], steps))
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("error:.*could not be recorded")
 @pytest.mark.parametrize("kind", COUNTERS)
 def test_one_line_puts_it_in_captures_and_checkpoints(kind):
@@ -59,6 +60,7 @@ def stopped_after(count, iterations):
     return [{name: np.array(x) for name, x in iteration.save(run).items()} for run in range(2)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("arm", [EVERY_SITE, MODERN, OWN], ids=["every site", "modern", "plug-ins"])
 def test_a_restored_tree_trains_on_to_the_same_weights(arm):
     def start(resume=None):
@@ -73,6 +75,7 @@ def test_a_restored_tree_trains_on_to_the_same_weights(arm):
     assert torch.equal(resumed.parameters, whole.parameters)
 
 
+@pytest.mark.slow
 def test_restoring_checks_every_key_and_shape():
     def restore(changed):
         agent, _, source = make_agent(**keys)

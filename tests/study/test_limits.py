@@ -53,6 +53,7 @@ TOO_MUCH = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("text", "message"), TOO_MUCH, ids=[f"{n}-{row[1][:20]}" for n, row in enumerate(TOO_MUCH)])
 def test_a_study_past_a_limit_gets_a_short_message(text, message):
     Path("study.toml").write_text(HEAD + text)

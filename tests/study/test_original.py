@@ -10,6 +10,7 @@ import ablation
 from tests.studies import learned, write_study
 
 
+@pytest.mark.slow
 def test_plan_points_out_the_twins_and_the_confounds(ablate):
     plan = ablation.plan("original", only={"env": "ALE/Pacman-v5"}).set_index("arm")
     assert len(plan) == 7

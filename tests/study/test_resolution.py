@@ -120,6 +120,7 @@ def test_a_users_files_are_relative_to_the_study():
     assert run.settings.normalizers["reward"][0].options == {"rate": 0.01}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", bundled())
 def test_bundled_studies_are_valid(name):
     arms = {run.arm for run in prepare(name).selected}

@@ -19,6 +19,7 @@ print(faults_of_an_update(), faults_of_an_update())
 """
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only glibc is tuned")
 @pytest.mark.parametrize("mebibytes", [16, 110])  # the larger is 1,024 stacks of frames as floats
 def test_temporaries_are_faulted_in_once(mebibytes):

@@ -35,6 +35,7 @@ def one_update(device, **keys):
     return agent, update(agent, rollout, noise.for_minibatches())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("env", "algo"), [("CartPole-v1", "a2c"), ("Pendulum-v1", "ppo")])
 def test_rollout_and_update_run_on_meta_with_every_normalizer(env, algo):
     _, statistics = one_update("meta", envs=[env], algos=[algo], train=SMALL, arms=EVERY_NORMALIZER)
@@ -42,6 +43,7 @@ def test_rollout_and_update_run_on_meta_with_every_normalizer(env, algo):
     assert statistics.shape == (2 * len(EVERY_NORMALIZER), len(STATISTICS))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("policy", EVERY_POLICY)
 @pytest.mark.parametrize("env", ["CartPole-v1", "Pendulum-v1"])
 def test_every_policy_and_option_runs_on_meta(env, policy):
@@ -49,11 +51,13 @@ def test_every_policy_and_option_runs_on_meta(env, policy):
     assert one_update("meta", envs=[env], algos=["ppo"], train=SMALL | EVERY_POLICY[policy], arms=arms)[1].is_meta
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("env", CLASSIC)
 def test_every_tensor_environment_runs_on_meta(env):
     assert one_update("meta", envs=[env], train=SMALL)[1].is_meta
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("network", "shared"), [("small-cnn", True), ("nature-cnn", False)])
 def test_convolutional_networks_run_on_meta_with_every_normalizer(network, shared):
     train = SMALL | {"network": network, "shared": shared}

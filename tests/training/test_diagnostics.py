@@ -2,6 +2,7 @@ from itertools import pairwise
 from types import SimpleNamespace
 
 import numpy as np
+import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
@@ -32,11 +33,13 @@ def extended(short, long):
     return listed(second.rows_so_far(0)) + rows_of(second, short, long)
 
 
+@pytest.mark.slow
 @given(st.integers(1, SPANS), st.integers(1, 500))
 def test_up_to_two_thousand_updates_the_rows_fit_any_longer_budget(short, more):
     assert extended(short, short + more) == rows_of(Diagnostics(AGENT, short + more), 0, short + more)
 
 
+@pytest.mark.slow
 @given(st.integers(SPANS, 2 * SPANS), st.integers(1, 500))
 def test_beyond_that_each_row_is_still_the_mean_since_the_row_before(short, more):
     steps, rows = zip(*extended(short, short + more), strict=True)

@@ -22,17 +22,20 @@ def final():
     return analysis.summary("out").set_index("metric").loc["final"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algo", ["a2c", "ppo"])
 def test_cartpole_is_learned(algo):
     run(algos=[algo], seeds=8, steps=15_000)
     assert final()["low"] > 2 * final()["random"]
 
 
+@pytest.mark.slow
 def test_reinforce_learns_cartpole():
     run(algos=["reinforce"], seeds=2, steps=8000, train={"lr": 5e-3}, arms={"an": {"advantage": "batch"}})
     assert final()["mean"] > 3 * final()["random"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("arm", ["learned", "squashed"])
 def test_a_gaussian_policy_learns_pendulum(arm):
     ablation.run("gaussians", out="out", jobs=1, seeds=4, steps=48_000, only={"arm": arm}, report=False)
@@ -41,6 +44,7 @@ def test_a_gaussian_policy_learns_pendulum(arm):
     assert scores["mean"] > -600
 
 
+@pytest.mark.slow
 def test_only_a_policy_with_memory_can_recall_a_cue():
     runs = ablation.run("memory", out="out", jobs=1, seeds=3, report=False)
     scores = [pd.read_csv(Path(folder, "evaluations.csv"))["return"].mean() for folder in runs["folder"]]
@@ -94,6 +98,7 @@ def test_episodes_are_stamped_with_the_runs_steps():
     assert analysis.load("out")[["step", "length"]].to_numpy().tolist() == [[600, 200]] * 3 + [[1200, 200]] * 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("steps", "taken", "rows"), [(400, 400, 10), (424, 424, 10), (421, 424, 10), (8400, 8400, 200)]
 )

@@ -153,6 +153,7 @@ def test_what_reaches_the_environment(bounds, expected):
     assert torch.equal(rollout.actions.flatten(), noise)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("env", [SHORT, f"{PLUGINS}:odd_shapes"], ids=["discrete", "box"])
 def test_the_learner_unrolls_the_memory_that_the_policy_acted_with(env):
     train = {"recurrent": True, "previous_action": True, "rollout": 9, "lr": 0, "minibatches": 3, "init": "torch"}
@@ -202,6 +203,7 @@ def test_whole_episodes_and_their_targets(algo, target):
     assert values.any() == (algo == "a2c") == any(name.startswith("critic") for name in agent.named_parameters)
 
 
+@pytest.mark.slow
 def test_whole_episode_runs_count_their_budget_in_steps():
     run, updates = trained(algos=["ppo"], steps=500, train={"episodes_per_update": 2, "minibatches": 64})
     episodes = analysis.load("out")

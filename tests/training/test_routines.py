@@ -38,6 +38,7 @@ def train(study, out, device="cpu"):
     return learned(out)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("env", "algo", "settings", "arms", "expected"),
     [
@@ -63,6 +64,7 @@ def test_training_from_recordings_gives_the_eager_bytes(env, algo, settings, arm
     assert len(launches) == expected
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("keys", "expected"),
     [

@@ -15,6 +15,7 @@ def train(study, out, **options):
     return learned(out)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("algo", "steps"), [("a2c", 400), ("ppo", 1024)])
 def test_alone_in_a_cohort_of_every_normalizer_and_on_two_workers(algo, steps):
     arms = EVERY_NORMALIZER | EVERY_OPTION
@@ -33,6 +34,7 @@ def test_alone_in_a_cohort_of_every_normalizer_and_on_two_workers(algo, steps):
     assert [name for name in alone if alone[name] != together[name]] == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("policy", EVERY_POLICY)
 @pytest.mark.parametrize("env", ["odd_shapes", "offsets", "pixels"])
 def test_every_policy(env, policy):
@@ -51,12 +53,14 @@ def test_every_policy(env, policy):
     assert [name for name in alone if alone[name] != together[name]] == []
 
 
+@pytest.mark.slow
 def test_whole_episode_runs_train_alone_whatever_the_cohort_size():
     study = write_study(algos=["ppo", "reinforce"], steps=200, train={"episodes_per_update": 2})
     assert train(study, "together", cohort=4) == train(study, "two-workers", jobs=2)
     assert {json.loads(text)["cohort"] for text in files("together", "run.json").values()} == {1}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("env", "algo", "settings"),
     [
@@ -79,6 +83,7 @@ def test_awkward_shapes(env, algo, settings):
     assert [name for name in alone if alone[name] != together[name]] == []
 
 
+@pytest.mark.slow
 def test_atari_alone_and_in_a_cohort():
     study = write_study(
         envs=["ALE/Pacman-v5"],
@@ -93,6 +98,7 @@ def test_atari_alone_and_in_a_cohort():
     assert alone.items() <= together.items()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("env", ["CartPole-v1", "Pendulum-v1", f"{PLUGINS}:odd_shapes"], ids=["discrete", "box", "gym"])
 def test_a_run_that_turns_nan_is_diverged_and_leaves_its_neighbours_alone(env):
     sound = {"none": {}, "all": EVERY_SITE}

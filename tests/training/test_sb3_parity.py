@@ -69,6 +69,7 @@ def sb3_update(algo, train, factory, seeds, start, actions, orders, normalizatio
     return {name: parameters[name].data for name in start}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algo", ["a2c", "ppo"])
 @pytest.mark.parametrize("normalized", [False, True])
 @pytest.mark.parametrize(

@@ -120,6 +120,7 @@ def test_truncation_bootstraps_unless_switched_off(bootstrap):
     torch.testing.assert_close(known["returns"][cut], 1 + bootstrap * 0.99 * rollout.next_values[cut])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arm", "reused"),
     [
@@ -143,6 +144,7 @@ def test_the_torsos_outputs_are_reused_only_if_weights_and_inputs_are_sure_to_be
     assert bool(collect(agent, envs, envs.reset(), Noise([0], agent).for_actions(1))[0].maps) == reused
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", BUILT_IN["observation"])
 def test_reusing_them_changes_no_gradient(name):
     parameters = []
@@ -179,6 +181,7 @@ def test_each_cut_episode_bootstraps_from_its_own_last_state(settings):
     torch.testing.assert_close(rollout.next_values[cut], torch.stack(expected, 1)[cut])
 
 
+@pytest.mark.slow
 def test_padding_stays_zero():
     agent, runs, source = make_agent(envs=[f"{PLUGINS}:odd_shapes"], train={"hidden": [5, 3], "num_envs": 3})
     list(loop.train(agent, source, [run.seed for run in runs], 150))
@@ -200,6 +203,7 @@ def test_a_gradient_plug_in_may_view_its_tensors():
     torch.testing.assert_close(agent.parameters[1], 0.75 * before)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("share", [0, 0.5, 1, 3])
 def test_explained_variance_is_that_of_the_returns_by_the_values(share):
     """With no discount the returns are the rewards. Values of `share` times them leave (1 - share)^2 unexplained."""

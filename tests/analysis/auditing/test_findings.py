@@ -128,6 +128,7 @@ def test_the_manual_has_every_kind_and_no_other():
     assert set(re.findall(r"^\| `([a-z-]+)` \|", (ROOT / "docs" / "audit.md").read_text("utf-8"), re.M)) == set(CHECKS)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("kind", "runs", "text"), PLANTED, ids=[case[0] for case in PLANTED])
 def test_a_planted_fault_is_found_and_nothing_else(kind, runs, text):
     store({"none": NONE, "x": runs, "y": sound("y")})
@@ -137,6 +138,7 @@ def test_a_planted_fault_is_found_and_nothing_else(kind, runs, text):
     assert text in finding["detail"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("kind", "runs"), QUIET, ids=[case[0] for case in QUIET])
 def test_without_the_fault_the_audit_is_quiet(kind, runs):
     store({"none": NONE, "x": runs, "y": sound("y")})

@@ -43,6 +43,7 @@ def test_seeds_added_after_a_report_are_named_in_every_later_report_and_copy():
         assert "seed 5-7, after a report on seed 0-4" in finding["detail"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "before",
     [

@@ -23,6 +23,7 @@ def at(points, *finals):
 PEAK = at(RATES, 60, 100, 60)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("finals", "text"),
     [((60, 80, 100), "lr = 0.01 is the largest"), ((100, 80, 60), "lr = 0.0001 is the smallest")],
@@ -33,6 +34,7 @@ def test_a_best_point_at_the_edge_is_named(finals, text):
     assert text in finding["detail"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "finals",
     [
@@ -67,6 +69,7 @@ def test_an_arm_with_another_grid_is_named_with_both_grids():
     assert "1 point (lr=0.001), and the baseline 3 points (lr=0.0001, lr=0.001 and lr=0.01)" in finding["detail"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rates", [{"": 100}, PEAK])
 def test_a_sweep_of_a_normalizers_own_option_is_sound(rates):
     own = {

@@ -48,6 +48,7 @@ def everything():
     mark_reported(read("out", {})[0], [Path("out")])
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::analysis.InputWarning")
 def test_a_copy_has_all_that_was_read_and_packs_to_itself():
     everything()
@@ -104,6 +105,7 @@ def link(path):
     path.symlink_to(Path("elsewhere").resolve())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("runs", "change", "message"),
     [

@@ -14,6 +14,7 @@ from benchmarks import coverage
 from tests.analysis.folders import flat, store
 
 
+@pytest.mark.slow
 @given(st.integers(0, 1000), st.integers(2, 6), st.integers(2, 9))
 def test_estimates_match_scipy_and_lie_in_their_intervals(seed, envs, runs):
     ours, theirs = np.random.default_rng(seed).normal(0.7, 0.5, (2, envs, runs)).round(1)

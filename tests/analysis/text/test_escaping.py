@@ -49,6 +49,7 @@ def test_no_line_ends_inside_a_formula():
     assert escaping.plain(escaping.wrapped(label, 12)) == "clipped at\n$a + b + c + d$\nthroughout"
 
 
+@pytest.mark.slow
 @given(st.lists(st.lists(st.text(max_size=3), min_size=1, max_size=2).map(tuple), unique=True))
 def test_file_names_are_safe_and_distinct(names):
     stems = escaping.file_stems(names)

@@ -116,6 +116,7 @@ def test_other_randomness_is_warned_of(draw):
     assert list(try_out(partial(Scripted, draw), (), strict=False).warnings) == ["ignores-seed"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("length", "limit", "warned"),
     [

@@ -45,11 +45,13 @@ def in_place(self, state):
     return state[1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [Walk, *map(type, CLASSIC.values())])
 def test_sound_tasks_pass(kind):
     assert {outcome for _, outcome, _ in verdicts(kind, {})} == {"ok"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("members", "outcome", "detail"),
     [

@@ -41,6 +41,7 @@ def test_spaces_and_time_limit(name):
     assert CLASSIC[name].time_limit == gymnasium.spec(name).max_episode_steps
 
 
+@pytest.mark.slow
 def test_transitions_from_anywhere(name):
     env, dynamics, random = gymnasium.make(name, disable_env_checker=True), CLASSIC[name], np.random.default_rng(0)
     codec = Codec(env)
@@ -54,6 +55,7 @@ def test_transitions_from_anywhere(name):
     assert terminated.any() or name == "Pendulum-v1"
 
 
+@pytest.mark.slow
 def test_whole_episodes_with_their_ends_and_restarts(name):
     env, dynamics, random = gymnasium.make(name, disable_env_checker=True), CLASSIC[name], np.random.default_rng(0)
     codec, envs = Codec(env), TensorEnvs(dynamics, random.spawn(2), 1, CPU)

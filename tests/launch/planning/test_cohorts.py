@@ -31,6 +31,7 @@ def test_default_sizes():
     assert sizes(["cuda:0"], seeds=3, envs=[f"{PLUGINS}:pixels"]) == [3]
 
 
+@pytest.mark.slow
 @given(st.integers(1, 40), st.integers(1, 9), st.sampled_from([["cpu"], ["cpu"] * 3, ["cuda:0", "cuda:1"]]))
 def test_every_run_is_trained_once(seeds, most, devices):
     grid = prepare("quickstart", seeds=seeds).grid

@@ -25,6 +25,7 @@ def refusal(source, **options):
     return str(error.value)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("spread", ["Return (std)", "return [sd]", "Reward (max)", "std_return", "Return (±)"])
 @pytest.mark.parametrize("score", ["Avg Return", "eval/episode_reward", "AverageReturn", "return_mean"])
 def test_a_spread_is_never_the_score(score, spread):

@@ -49,6 +49,7 @@ def test_a_tidy_file_is_scored_like_our_own_runs_but_never_paired():
     )
 
 
+@pytest.mark.slow
 @given(
     separator=st.sampled_from(",;\t"),
     comma=st.booleans(),
@@ -196,6 +197,7 @@ def test_a_budget_in_episodes_is_audited_and_never_mixed_with_steps():
         analysis.summary([*sources, write("c.csv", "step,return", "1,1")])
 
 
+@pytest.mark.slow
 def test_a_pattern_names_the_runs_and_a_second_report_ignores_the_first(ablate):
     for score, name in enumerate(["Pong/none_1.csv", "Pong/grad_clip_1.csv", "Pong/grad_clip_12.CSV"]):
         write(f"logs/{name}", "step,success", f"10,{score}")
@@ -211,6 +213,7 @@ def test_a_pattern_names_the_runs_and_a_second_report_ignores_the_first(ablate):
         assert finals("logs", pattern="*/{arm}_12.csv") == [2]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "message"),
     [

@@ -20,6 +20,7 @@ from tests.studies import ROOT
 pytestmark = pytest.mark.filterwarnings("ignore::analysis.InputWarning")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", ["csv", "json"])
 def test_the_logger_of_stable_baselines3_with_evaluations_between_its_rows(form):
     for arm, seed, final in RUNS:

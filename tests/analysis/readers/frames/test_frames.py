@@ -42,12 +42,14 @@ def same(call, frame, folder, **options):
         pd.testing.assert_frame_equal(call(frame, **options), call(folder, **options), rtol=1e-12)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["load", "run_scores", "summary", "comparisons", "factorial", "audit", "aggregates"])
 def test_a_loaded_frame_gives_the_folders_numbers(name):
     frame = pickle.loads(pickle.dumps(analysis.load(study())))
     same(getattr(analysis, name), frame, "out")
 
 
+@pytest.mark.slow
 def test_a_sweep_and_its_unfinished_runs():
     for point, final in [("lr=0.1", 50), ("lr=0.01", 90)]:
         store({arm: runs_of(arm, final) for arm in ARMS[:2]}, point=point, planned=[9])
@@ -55,6 +57,7 @@ def test_a_sweep_and_its_unfinished_runs():
         same(call, analysis.load("out"), "out")
 
 
+@pytest.mark.slow
 def test_a_filtered_frame_gives_the_numbers_of_a_study_that_ran_only_those():
     frame = analysis.load(study()).query("arm in ['none', 'b'] and seed < 3").sample(frac=1, random_state=0)
     for call in (analysis.summary, analysis.comparisons):
@@ -67,6 +70,7 @@ def test_a_filtered_frame_gives_the_numbers_of_a_study_that_ran_only_those():
     assert set(analysis.run_scores(frame.query("seed != 1"))["status"]) == {"done"}
 
 
+@pytest.mark.slow
 def test_renamed_arms_and_environments_keep_what_is_known_of_them():
     names = {"arm": {"none": "plain", "a": "b", "b": "a"}, "env": {"Toy-v0": "Toy"}}
     frame = analysis.load(study()).replace(names).drop(columns=["algo", "point", "length"]).astype({"arm": "category"})
@@ -75,6 +79,7 @@ def test_renamed_arms_and_environments_keep_what_is_known_of_them():
         pd.testing.assert_frame_equal(call(frame), expected)
 
 
+@pytest.mark.slow
 def test_a_cut_in_steps_is_a_shorter_budget():
     frame = analysis.load(study()).query("env == 'Toy-v0' and arm != 'b'")
     cut = frame[frame["step"] <= 500].replace({"arm": {"a": "mine"}})
@@ -104,6 +109,7 @@ def test_edited_returns_are_scored_and_the_old_scale_is_forgotten(tmp_path_facto
     assert results_of(edited, columns={"return": "mine"}).random == {}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("edit", "message"),
     [
@@ -131,6 +137,7 @@ def test_a_frame_of_ones_own_is_read_like_its_csv_file():
     assert by_arm(pd.DataFrame(RIGHT).rename_axis("seed")) == RIGHT
 
 
+@pytest.mark.slow
 def test_frames_of_two_studies_are_combined_in_a_list():
     for env in ("Toy-v0", "Other-v0"):
         store({arm: runs_of(arm, 100) for arm in ARMS[:2]}, env=env, root=env)

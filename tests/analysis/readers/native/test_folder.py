@@ -29,6 +29,7 @@ def sealed_study():
     return analysis.run_scores("out")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("harm", [cut, swap, Path.unlink])
 @pytest.mark.parametrize("name", ["episodes.csv", "evaluations.csv", "updates.csv"])
 def test_a_run_with_a_damaged_log_is_named_and_neither_scored_nor_packed(name, harm):
@@ -43,6 +44,7 @@ def test_a_run_with_a_damaged_log_is_named_and_neither_scored_nor_packed(name, h
     assert analysis.load("out").query("arm == 'x' and seed == 2").empty
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("harm", [cut, swap, Path.unlink])
 def test_a_damaged_agent_is_named_and_the_scores_stand(harm):
     scores = sealed_study()
@@ -60,6 +62,7 @@ def test_results_copied_without_any_agent_are_sound():
     assert analysis.audit("out").empty
 
 
+@pytest.mark.slow
 def test_pack_says_which_file_kept_a_run_out_and_keeps_an_earlier_copy_of_it(ablate):
     sealed_study()
     analysis.pack("out", out="earlier")
@@ -70,6 +73,7 @@ def test_pack_says_which_file_kept_a_run_out_and_keeps_an_earlier_copy_of_it(abl
     assert (status, "would be lost, such as Toy-v0, PPO, arm x, seed 2" in error) == (2, True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("harm", [cut, Path.unlink])
 def test_a_run_whose_manifest_is_lost_is_damaged_rather_than_not_started(harm):
     sealed_study()

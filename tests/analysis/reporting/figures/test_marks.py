@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from analysis.reporting.figures import marks
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("low", "high", "linear"), [(-4e5, 2e16, 10), (-1e5, 1e16, 0.01), (-0.25, 30, 1), (-3, 3, 0.1)]
 )

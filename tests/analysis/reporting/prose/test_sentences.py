@@ -3,6 +3,8 @@
 import re
 from pathlib import Path
 
+import pytest
+
 import analysis
 from ablate_format.decide import TERMS, Decide, terms_of
 from analysis.experiment import gather
@@ -43,6 +45,7 @@ def test_the_page_leads_with_the_answer_and_the_methods_come_from_the_manifests(
         assert fact in tables["methods.md"]
 
 
+@pytest.mark.slow
 def test_deciding_gives_each_verdict_the_margin_in_the_tasks_units_and_what_an_open_arm_needs():
     in_rounds()
     view = view_of(gather("out", decide=True))
@@ -56,6 +59,7 @@ def test_deciding_gives_each_verdict_the_margin_in_the_tasks_units_and_what_an_o
     assert "`same` and `late` are undecided at the cap of 16 seeds." in plain(answers.each_family(capped)[0])
 
 
+@pytest.mark.slow
 def test_changed_terms_are_named_in_the_answer_the_caption_and_the_methods():
     in_rounds()
     points = dict.fromkeys(("none", "same", "up", "late"), ("",))

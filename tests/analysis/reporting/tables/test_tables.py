@@ -34,6 +34,7 @@ def test_a_table_of_some_arms_and_columns_says_what_its_verdicts_are_corrected_f
     assert "Holm's correction over all 3 arms that were run" in part.caption
 
 
+@pytest.mark.slow
 def test_arms_that_stopped_at_different_n_show_it_and_the_margin():
     in_rounds()
     main = table(decide=True)

@@ -60,6 +60,7 @@ def test_a_run_after_an_arm_stopped_does_not_set_a_diverged_runs_score():
     assert (found["stopped"].n, found["x"].looks[1].difference) == (16, -100 / 32)
 
 
+@pytest.mark.slow
 @given(st.integers(0, 1000), st.sampled_from([16, 20, 32, 50]))
 def test_later_seeds_never_rewrite_a_look(seed, kept):
     random = np.random.default_rng(seed)
@@ -156,6 +157,7 @@ def test_a_sweep_with_pilots_alone_needs_a_whole_look_and_is_shown_cross_validat
     assert (found.widening(family), len(found.families[family]["x"])) == (1.25, 8)
 
 
+@pytest.mark.slow
 def test_a_studys_own_seeds_are_its_pilots_and_a_failed_pilot_is_waited_for():
     arms = swept() | {("x", "lr=2"): [30, FAILED, 30]}
     [decision] = decisions(arms, {}, terms=terms(dict.fromkeys(["none", "x"], ("lr=1", "lr=2")), range(3))).values()
