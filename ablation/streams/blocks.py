@@ -28,19 +28,20 @@ class Uniforms:
     ):
         self.generators, self.device, self.taken = generators, device, 0
         self._shape, self._width, self._convert = shape, math.prod(shape), convert
-        self._ready = torch.empty(0)
+        self._block, self._left = torch.empty(0), 0  # its last rows are still to be taken
         self._reached = 0  # the row at which `generators` stand
         self._pcg: Pcg | None = None
         self._spare = np.random.PCG64(0)
 
     def take(self, rows: int) -> Tensor:
-        if (left := len(self._ready)) < rows:
+        if self._left < rows:
             # Up to a multiple of `rows`, so that the next block need not be joined to a rest of this one.
-            fresh = self._convert(self._draw(rows * max(_BLOCK // (rows * self._width), 1) - left).transpose(0, 1))
-            self._ready = torch.cat([self._ready, fresh]) if left else fresh
-        self.taken += rows
-        taken, self._ready = self._ready[:rows], self._ready[rows:]
-        return taken
+            size = rows * max(_BLOCK // (rows * self._width), 1)
+            fresh = self._convert(self._draw(size - self._left).transpose(0, 1))
+            self._block = torch.cat([self._block[-self._left :], fresh]) if self._left else fresh
+            self._left = size
+        self.taken, self._left = self.taken + rows, self._left - rows
+        return self._block.narrow(0, -self._left - rows, rows)
 
     def skip(self, rows: int) -> None:
         """Pass over the first rows, before any is taken."""
@@ -79,7 +80,7 @@ class Normals(Uniforms):
 
     def _draw(self, rows: int) -> Tensor:
         self._before = [generator.bit_generator.state for generator in self.generators]
-        self._reached = self.taken + len(self._ready)
+        self._reached = self.taken + self._left
         draws = np.empty((len(self.generators), rows, *self._shape))
         for generator, own in zip(self.generators, draws, strict=True):
             generator.standard_normal(out=own)

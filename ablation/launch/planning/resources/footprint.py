@@ -13,7 +13,7 @@ from ablation.training.architecture import network_of
 WORKER = 600 << 20  # bytes: Python and torch, and the freed memory that a worker keeps
 _SIMULATOR = 4 << 20  # a guess at one copy of an environment that is not a tensor
 _PARAMETER_COPIES = 14  # weights, optimizer, gradients on their way through normalizers, and a checkpoint in transit
-_RECORDS = 1 << 19  # the statistics that wait to be averaged
+_RECORDS = 3 << 18  # the statistics that wait to be averaged, and the numbers that are drawn ahead
 _MOST_BYTES = 512 << 30
 
 
