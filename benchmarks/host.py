@@ -87,7 +87,8 @@ def _measure_here(work: Work) -> Ceiling:
     is_released = not (Path(ablation.__file__).parent / "capture").is_dir()
     job: Any = import_module("ablation.launch.worker" if is_released else "ablation.launch.workers.job")
     _free_the_device(work, is_released=is_released)
-    setattr(job, *(("random_episodes", lambda _: []) if is_released else ("random_score", lambda _: {"mean": None})))
+    job.random_episodes = lambda _: []  # the released commit's name for the next
+    job.random_score = lambda _: {"mean": None}
     job.time = SimpleNamespace(monotonic=time.process_time)  # or a busy machine would add heartbeats and flushes
     spent, claim = [], job.leases.claim
 

@@ -67,7 +67,8 @@ class Diagnostics:
         self.fits_any_budget = [self._keeps_spans] * runs
 
         self._stages = [stage for chains in agent.sites for stage in chains.stages]
-        self._open, self._count = np.zeros((runs, len(STATISTICS))), 0  # sums and updates since the last span
+        # Since the last span: the sums, and how many updates they are of.
+        self._open, self._counts = np.zeros((runs, len(STATISTICS))), np.zeros(runs, np.int64)
         self._held: list[_Update] = []
         self._ends: list[int] = []
         self._row_ends: list[int] = []
@@ -101,7 +102,7 @@ class Diagnostics:
     def rest(self) -> Updates:
         """Those, and the last row if the budget has ended within one."""
         self._catch_up()
-        if self._count:
+        if self._counts.any():
             self._end_span([x.cpu().numpy() for x in self._take_effects()], kept_at=None)
         if self._sums[0].row[:, -1].any():
             self._end_row(self.updated_at)
@@ -109,7 +110,7 @@ class Diagnostics:
 
     def save(self, run: int) -> Saved:
         self._catch_up()
-        saved = {"sums": self._open[run], "counts": np.array([self.updated_at, self._count])}
+        saved = {"sums": self._open[run], "counts": np.array([self.updated_at, self._counts[run]])}
         saved |= {f"row/{sums.name}": sums.row[place] for sums, place in self._of(run)}
         if self.fits_any_budget[run]:
             saved["ends"] = np.concatenate([self._earlier_ends[run], np.array(self._ends, np.int64)])
@@ -121,7 +122,7 @@ class Diagnostics:
 
     def restore(self, run: int, saved: Saved) -> None:
         """Version 0.3 kept no spans. All that it had summed since the last row is taken for an open one."""
-        self.updated_at, self._count = saved["counts"].tolist()
+        self.updated_at, self._counts[run] = saved["counts"].tolist()
         self._open[run] = saved["sums"]
         self.fits_any_budget[run] = "ends" in saved
         for sums, place in self._of(run):
@@ -161,7 +162,7 @@ class Diagnostics:
         effects = [iter(_fetch(own)) for own in zip(*spans, strict=True)]
         for update, statistics in zip(held, _fetch([each.statistics for each in held]), strict=True):
             self._open += statistics
-            self._count += 1
+            self._counts += 1
             if update.effects is not None:
                 self._end_span(list(map(next, effects)), kept_at=update.steps if self._keeps_spans else None)
             if update.ends_row:
@@ -169,15 +170,13 @@ class Diagnostics:
 
     @np.errstate(all="ignore")
     def _end_span(self, effects: Sequence[np.ndarray], kept_at: int | None) -> None:
-        for sums, span in zip(
-            self._sums, [np.c_[self._open, np.full(len(self._open), self._count)], *effects], strict=True
-        ):
+        for sums, span in zip(self._sums, [np.column_stack([self._open, self._counts]), *effects], strict=True):
             sums.row += span
             if kept_at is not None:
                 sums.spans[len(self._ends)] = span
         if kept_at is not None:
             self._ends.append(kept_at)
-        self._open[:] = self._count = 0
+        self._open[:] = self._counts[:] = 0
 
     def _end_row(self, steps: int) -> None:
         self._row_ends.append(steps)

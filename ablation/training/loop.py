@@ -3,8 +3,9 @@
 import math
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -80,8 +81,7 @@ def train(
 
 def _restore(resume: Resume, state: StateTree, agent: Agent, episodes: Episodes) -> Tensor:
     """Returns the observations to go on from. Schedules and evaluations follow from the steps alone."""
-    observations: Tensor
-    observations, astray = state.restore(resume.saved, agent.parameters.device)["envs"]
+    observations, astray = cast(tuple[Tensor, np.ndarray], state.restore(resume.saved, agent.parameters.device)["envs"])
     resume.saved.clear()  # or a copy of every network would be held to the end
     episodes.drop(astray)
     if agent.memory is not None:

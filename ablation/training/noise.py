@@ -42,7 +42,7 @@ class Noise:
             return None
         count = train.num_envs if train.recurrent else train.num_envs * length if length else train.batch
         if self._orders == "sorted":
-            keys = self._keys.take(train.epochs * count).unflatten(0, (train.epochs, count))
+            keys = self._keys.take(train.epochs * count).reshape(train.epochs, count, -1)
             return keys.mT.contiguous().argsort(stable=True)
         ordered = np.tile(np.arange(count), (train.epochs, 1))
         orders = np.stack([stream.permuted(ordered, axis=1) for stream in self._keys.generators], 1)
