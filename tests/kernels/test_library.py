@@ -42,6 +42,7 @@ def test_a_missing_stale_or_damaged_library_is_built_again(uninstalled):
     assert [path.name for path in Path("cache/kernels").iterdir()] == [name]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("compiler", "cause"), [("no-such-cc", "no-such-cc: No such file"), ("false", "false failed")])
 def test_without_a_compiler_training_takes_the_torch_path_and_says_so(uninstalled, monkeypatch, compiler, cause):
     monkeypatch.setenv("CC", compiler)

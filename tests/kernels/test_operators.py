@@ -75,6 +75,7 @@ networks = st.tuples(
 )
 
 
+@pytest.mark.slow
 @given(seeds, counts, networks)
 def test_layers_forward_and_backward(seed, samples, shape):
     torch.manual_seed(seed)
@@ -88,6 +89,7 @@ def test_layers_forward_and_backward(seed, samples, shape):
     assert torch.equal(net.forward(x, hidden, kept=False)[1], heads)
 
 
+@pytest.mark.slow
 @given(seeds, counts, networks, st.sampled_from([math.nan, math.inf]))
 def test_bits_depend_on_neither_other_runs_nor_other_samples(seed, samples, shape, poison):
     torch.manual_seed(seed)
