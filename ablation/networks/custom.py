@@ -1,6 +1,7 @@
 """A user's `nn.Module` as a torso: built under each run's seed, tried once, and then run for a whole cohort."""
 
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
@@ -63,12 +64,8 @@ class CustomTorso:
         return torch.cat([pad_matrices(result[None]) for result in results])
 
     def _call(self, tensors: dict[str, Tensor], x: Tensor, mode: AlikeInAnyCohort | None = None) -> Tensor:
-        result: Tensor
-        if mode is None:
-            result = functional_call(self._module, tensors, x)
-        else:
-            with mode:
-                result = functional_call(self._module, tensors, x)
+        with nullcontext() if mode is None else mode:
+            result: Tensor = functional_call(self._module, tensors, x)
         return result
 
     def _build(self, seed: int) -> nn.Module:
