@@ -14,8 +14,8 @@ import analysis
 from tests.studies import PLUGINS, write_study
 
 
-def run(**keys):
-    return ablation.run(write_study(**keys), out="out", jobs=1, device="cpu", report=False)
+def run(out="out", **keys):
+    return ablation.run(write_study(**keys), out=out, jobs=1, device="cpu", report=False)
 
 
 def final():
@@ -114,7 +114,7 @@ def test_the_budget_is_kept_and_updates_are_summarized(steps, taken, rows):
 def test_a_row_of_updates_is_the_mean_since_the_last(monkeypatch):
     every = pd.read_csv(Path(run(seeds=1)["folder"][0], "updates.csv"))
     monkeypatch.setattr("ablation.training.diagnostics.ROWS", 2)
-    halves = pd.read_csv(Path(run(name="again.toml", seeds=1)["folder"][0], "updates.csv"))
+    halves = pd.read_csv(Path(run("again", seeds=1)["folder"][0], "updates.csv"))
     expected = every.drop(columns="step").groupby(every.index // 5).mean()
     pd.testing.assert_frame_equal(halves.drop(columns="step"), expected, rtol=1e-4, check_dtype=False)
 
