@@ -16,12 +16,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from benchmarks import host
+
 if TYPE_CHECKING:
     from ablation.study.settings import Settings
 
 ROOT = Path(__file__).parents[1]
 REJAX_PYTHON = ROOT / ".venv-rejax" / "bin" / "python"
-RELEASED = "55b248d"  # the release that speed is compared with
+RELEASED = host.RELEASED
 
 # The original study's eleven arms.
 ELEVEN = """
@@ -112,6 +114,15 @@ def released_launch(work: Work, folder: Path) -> float:
     return launch(work, folder, _released(folder))
 
 
+def host_ceiling(work: Work, folder: Path, source: Path = ROOT) -> float:
+    """With the device's work left out: see host.py."""
+    return host.measure(host.Work(work.algo, work.seeds, work.steps), source).rate
+
+
+def released_host_ceiling(work: Work, folder: Path) -> float:
+    return host_ceiling(work, folder, _released(folder))
+
+
 def _released(folder: Path) -> Path:
     archive = subprocess.check_output(["git", "archive", RELEASED, "ablation", "analysis"], cwd=ROOT)
     with tarfile.open(fileobj=io.BytesIO(archive)) as files:
@@ -168,7 +179,7 @@ def lacks(side: Side) -> str | None:
     """Why it cannot be measured here."""
     if side is rejax and not REJAX_PYTHON.exists():
         return "`make bench` installs Rejax"
-    if side is released_launch:
+    if side in (released_launch, released_host_ceiling):
         found = subprocess.run(["git", "cat-file", "-e", RELEASED], cwd=ROOT, capture_output=True, check=False)
         return f"this clone lacks commit {RELEASED}" if found.returncode else None
     return None

@@ -86,10 +86,13 @@ def _cartpole(algo: str, steps: int, times_rejax: float, times_sb3: float) -> di
     one = ablate, replace(work, seeds=220, steps=steps // 4)
     plug_in, built_in = ((ablate, replace(work, steps=steps // 2, arms=arm)) for arm in (sides.PLUG_IN, sides.BUILT_IN))
     sb3 = sides.stable_baselines, lone
+    crowd = replace(work, seeds=1024, steps=500_000, cores=None)
+    host, released = (sides.host_ceiling, crowd), (sides.released_host_ceiling, crowd)
     return {
         f"rejax-{algo}": Row(f"{name}, 64 runs", many, "Rejax", (sides.rejax, work), times_rejax),
         f"arms-{algo}": Row(f"{name}, 11 arms x 20 seeds", eleven, "one arm, as many runs", one, 0.8),
         f"plug-in-{algo}": Row(f"{name}, 64 runs with a plug-in", plug_in, "the same built-in", built_in, 0.8),
+        f"host-{algo}": Row(f"{name}, the host's ceiling, 1,024 runs", host, f"commit {sides.RELEASED}", released, 10),
         f"sb3-{algo}": Row(f"{name}, 64 runs", many, "SB3", sb3, times_sb3),
         f"lone-{algo}": Row(f"{name}, one run", (ablate, lone), "SB3", sb3, 2),
     }
