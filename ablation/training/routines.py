@@ -35,6 +35,8 @@ Routine = Callable[[Tensor, Iterable[Tensor], Tensor], Outcome]
 
 def routine(agent: Agent, envs: Envs, noise: Noise, steps: int) -> Routine:
     """For `steps` more agent steps. Call this after any restoring, since a recording keeps to the tensors it finds."""
+    if agent.fused and isinstance(envs, TensorEnvs):
+        envs.fuse()
     play, capture = partial(collect, agent, envs), _capture(agent, steps)
     if capture and agent.train.rollout and isinstance(envs, TensorEnvs) and envs.recordable:
         return _all_in_one(agent, envs, noise, capture)
@@ -90,7 +92,7 @@ def _capture(agent: Agent, steps: int) -> Capture | None:
     train, device = agent.train, agent.parameters.device
     # A plug-in's Python may do more than its kernels show, and convolutions leave a CPU no overhead to save.
     if device.type == "cpu" and (
-        agent.has_plug_ins or train.network != "mlp" or steps < _WORTH_RECORDING * train.batch
+        train.network != "mlp" or steps < _WORTH_RECORDING * train.batch or not agent.sites.are_pure()
     ):
         return None
     return capture_for(device)

@@ -9,15 +9,24 @@ from ablation.networks.actor_critic import ActorCritic
 from ablation.normalizers.catalogue import BUILT_IN, build
 from ablation.normalizers.chain import Chains, Link
 from ablation.normalizers.protocol import Spec
+from ablation.normalizers.purity import is_pure
 from ablation.state.tree import StateTree
 from ablation.study.sites import SITES
 from ablation.study.specs import RunSpec
-from ablation.training.adapters import ByLayer, ByName
+from ablation.training.adapters import ByLayer, ByName, unwrapped
 from ablation.training.architecture import observation_shapes
 
 
 class Sites:
-    def __init__(self, runs: Sequence[RunSpec], shape: tuple[int, ...], network: ActorCritic, device: torch.device):
+    def __init__(
+        self,
+        runs: Sequence[RunSpec],
+        shape: tuple[int, ...],
+        network: ActorCritic,
+        device: torch.device,
+        *,
+        fused: bool,
+    ):
         shapes = {name: parameter.shape for name, parameter in network.layout.parameters.items()}
         spec = Spec(observation_shape=shape, num_envs=runs[0].settings.train.num_envs, parameter_shapes=shapes)
         digests = [run.settings.digest() for run in runs]
@@ -26,7 +35,7 @@ class Sites:
 
         def chains(site: str, per: str = "rollout") -> Chains:
             chosen = [[link for link in run.get(site, []) if link.normalizer.per == per] for run in links]
-            return Chains(chosen, spec, device, SITES[site])
+            return Chains(chosen, spec, device, SITES[site], fused=fused)
 
         self.observation = chains("observation")
         self.features = chains("features")
@@ -41,6 +50,10 @@ class Sites:
 
     def __iter__(self) -> Iterator[Chains]:
         return iter(vars(self).values())
+
+    def are_pure(self) -> bool:
+        """Whether every plug-in's kernels show all that it does."""
+        return all(is_pure(unwrapped(stage.normalizer)) for chains in self for stage in chains.stages if stage.plug_in)
 
     def keep_in(self, state: StateTree) -> None:
         """Each stage's states, and the effects that have yet to be read."""

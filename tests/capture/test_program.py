@@ -45,6 +45,7 @@ def run(program, inputs):
     return values[-2:]
 
 
+@pytest.mark.slow
 @settings(max_examples=300)
 @given(st.lists(st.tuples(st.integers(0, len(STEPS) - 1), st.integers(0, 3), st.integers(0, 9)), min_size=4))
 def test_any_program_replays_to_the_eager_bits(program):
@@ -95,3 +96,16 @@ def test_a_tape_has_a_greatest_length(monkeypatch):
     record(lambda: [x + 1 for _ in range(10)])
     with pytest.raises(RuntimeError, match="more than 10 kernels"):
         record(lambda: [x + 1 for _ in range(11)])
+
+
+def test_a_repeat_runs_once_unless_its_operand_has_changed_since():
+    def function(x):
+        return x.sqrt() + x.sqrt() + x.add_(5).sqrt()
+
+    x = torch.ones(3)
+    result, launch = record(lambda: function(x))
+    x.fill_(4)
+    launch()
+    assert result.tolist() == [2 + 2 + 3] * 3
+    names = [call.func.__name__ for call in launch.args[0]]
+    assert names.count("sqrt") == 2

@@ -2,6 +2,8 @@ from itertools import pairwise
 from types import SimpleNamespace
 
 import numpy as np
+import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -14,22 +16,30 @@ VALUES = np.random.default_rng(0).normal(size=(4 * SPANS, 1, len(STATISTICS))).a
 
 
 def rows_of(diagnostics, start, end):
-    steps = range(start + 1, end + 1)
-    return [(step, row) for step in steps for row in diagnostics.add(step, VALUES[step - 1])]
+    for step in range(start + 1, end + 1):
+        diagnostics.add(step, torch.from_numpy(VALUES[step - 1]))
+    return listed(diagnostics.take())
+
+
+def listed(updates):
+    rows = [dict(zip(names, row, strict=True)) for _, names, values in updates.columns for row in values[:, 0].tolist()]
+    return list(zip(updates.steps, rows, strict=True))
 
 
 def extended(short, long):
     first, second = Diagnostics(AGENT, short), Diagnostics(AGENT, long)
     rows_of(first, 0, short)
     second.restore(0, first.save(0))
-    return second.rows_so_far(0) + rows_of(second, short, long)
+    return listed(second.rows_so_far(0)) + rows_of(second, short, long)
 
 
+@pytest.mark.slow
 @given(st.integers(1, SPANS), st.integers(1, 500))
 def test_up_to_two_thousand_updates_the_rows_fit_any_longer_budget(short, more):
     assert extended(short, short + more) == rows_of(Diagnostics(AGENT, short + more), 0, short + more)
 
 
+@pytest.mark.slow
 @given(st.integers(SPANS, 2 * SPANS), st.integers(1, 500))
 def test_beyond_that_each_row_is_still_the_mean_since_the_row_before(short, more):
     steps, rows = zip(*extended(short, short + more), strict=True)

@@ -14,25 +14,28 @@ import analysis
 from tests.studies import PLUGINS, write_study
 
 
-def run(**keys):
-    return ablation.run(write_study(**keys), out="out", jobs=1, device="cpu", report=False)
+def run(out="out", **keys):
+    return ablation.run(write_study(**keys), out=out, jobs=1, device="cpu", report=False)
 
 
 def final():
     return analysis.summary("out").set_index("metric").loc["final"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algo", ["a2c", "ppo"])
 def test_cartpole_is_learned(algo):
     run(algos=[algo], seeds=8, steps=15_000)
     assert final()["low"] > 2 * final()["random"]
 
 
+@pytest.mark.slow
 def test_reinforce_learns_cartpole():
     run(algos=["reinforce"], seeds=2, steps=8000, train={"lr": 5e-3}, arms={"an": {"advantage": "batch"}})
     assert final()["mean"] > 3 * final()["random"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("arm", ["learned", "squashed"])
 def test_a_gaussian_policy_learns_pendulum(arm):
     ablation.run("gaussians", out="out", jobs=1, seeds=4, steps=48_000, only={"arm": arm}, report=False)
@@ -41,6 +44,7 @@ def test_a_gaussian_policy_learns_pendulum(arm):
     assert scores["mean"] > -600
 
 
+@pytest.mark.slow
 def test_only_a_policy_with_memory_can_recall_a_cue():
     runs = ablation.run("memory", out="out", jobs=1, seeds=3, report=False)
     scores = [pd.read_csv(Path(folder, "evaluations.csv"))["return"].mean() for folder in runs["folder"]]
@@ -94,6 +98,7 @@ def test_episodes_are_stamped_with_the_runs_steps():
     assert analysis.load("out")[["step", "length"]].to_numpy().tolist() == [[600, 200]] * 3 + [[1200, 200]] * 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("steps", "taken", "rows"), [(400, 400, 10), (424, 424, 10), (421, 424, 10), (8400, 8400, 200)]
 )
@@ -108,8 +113,8 @@ def test_the_budget_is_kept_and_updates_are_summarized(steps, taken, rows):
 
 def test_a_row_of_updates_is_the_mean_since_the_last(monkeypatch):
     every = pd.read_csv(Path(run(seeds=1)["folder"][0], "updates.csv"))
-    monkeypatch.setattr("ablation.training.recording._ROWS", 2)
-    halves = pd.read_csv(Path(run(seeds=1, arms={"again": {}})["folder"][0], "updates.csv"))
+    monkeypatch.setattr("ablation.training.diagnostics.ROWS", 2)
+    halves = pd.read_csv(Path(run("again", seeds=1)["folder"][0], "updates.csv"))
     expected = every.drop(columns="step").groupby(every.index // 5).mean()
     pd.testing.assert_frame_equal(halves.drop(columns="step"), expected, rtol=1e-4, check_dtype=False)
 
