@@ -76,7 +76,7 @@ class Tape(internals.dispatch_mode()):  # type: ignore[misc]
             self._placed(arguments[index] if index < len(arguments) else keywords[name], changes)
         makes: list[Place] = []
         for x in result if isinstance(result, tuple | list) else [result]:
-            if x is not None and (storage := x.untyped_storage()) not in self._blocks:
+            if isinstance(x, Tensor) and (storage := x.untyped_storage()) not in self._blocks:
                 self._blocks[storage] = Block(storage.nbytes())
                 self._placed(x, makes)
         if changes or makes:
