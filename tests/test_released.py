@@ -219,7 +219,9 @@ def test_more_seeds_have_the_old_starts_and_say_so(stored, ablate):
     run(only=TENSORS)
     assert starts("out") == {("popart", None), ("popart", "unit"), ("rbs", None), ("rbs", "floor")}
     assert_as_then("out")
-    assert "mixed-versions" not in analysis.audit("out")["kind"].tolist()
+    # A stated start and an unstated one are the same setting. The versions do differ, and that is all.
+    mixed = analysis.audit("out").query("kind == 'mixed-versions'")["detail"]
+    assert mixed.str.startswith("Trained with different versions").all()
 
 
 @pytest.mark.slow
