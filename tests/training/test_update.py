@@ -212,3 +212,27 @@ def test_explained_variance_is_that_of_the_returns_by_the_values(share):
     rollout = rollout._replace(rewards=rewards.double(), values=share * rewards + 7)
     explained = update(agent, rollout, None)[:, STATISTICS.index("explained_variance")]
     assert explained.tolist() == pytest.approx([1 - (1 - share) ** 2] * 2, abs=1e-5)
+
+
+def test_the_auxiliary_loss_is_half_the_mean_squared_error_of_the_reward():
+    agent, rollout, _ = twins({}, train={"rollout": 20, "aux_coef": 0.25, "value_coef": 0.125, "entropy_coef": 0.5})
+    agent.named_parameters["actor.reward_head.weight"].zero_()
+    agent.named_parameters["actor.reward_head.bias"][:, 0] = 4  # where every reward is 1
+    row = dict(zip(STATISTICS, update(agent, rollout, None)[0].tolist(), strict=True))
+    assert row["aux_loss"] == 4.5
+    expected = row["policy_loss"] + 0.125 * row["value_loss"] - 0.5 * row["entropy"] + 0.25 * 4.5
+    assert row["loss"] == pytest.approx(expected, rel=1e-6)
+
+
+def test_the_divergence_and_the_clipped_share_follow_from_the_ratios():
+    agent, rollout, _ = twins({}, algos=["ppo"], train={"rollout": 20, "epochs": 1, "minibatches": 1})
+    ratios = torch.tensor([0.5, 0.9, 1.1, 2]).expand_as(rollout.log_probabilities)
+    rollout = rollout._replace(log_probabilities=rollout.log_probabilities - ratios.log())
+    row = dict(zip(STATISTICS, update(agent, rollout, None)[0].tolist(), strict=True))
+    assert row["kl"] == pytest.approx((4.5 - 4 - np.log(0.99)) / 4, rel=1e-5)  # the mean of r - 1 - ln r
+    assert row["clip_fraction"] == 0.5
+
+
+def test_before_an_episode_has_ended_rbs_gives_the_critics_errors_a_size_of_one():
+    agent, rollout, _ = twins({"td": "rbs"}, envs=["Pendulum-v1"])
+    assert update(agent, rollout, None)[1, STATISTICS.index("value_loss")].item() == pytest.approx(0.5, rel=1e-5)
