@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo quick test lowest bench gpu
+.PHONY: demo quick test lowest bench gpu reference
 
 demo: $(INSTALLED)
 	$(BIN)/ablate run demo
@@ -27,6 +27,9 @@ lowest:
 # Every row, or some: `make bench ROWS="memory small-cnn"`. `ROWS=quick` is the two against Rejax, in five minutes.
 bench: $(INSTALLED) .venv-rejax/.installed
 	$(BIN)/python -m benchmarks.speed $(ROWS)
+
+reference: $(INSTALLED)
+	$(BIN)/python docs/generate.py
 
 gpu: $(INSTALLED)
 	$(BIN)/pytest -m cuda -n auto --maxprocesses 4

@@ -47,8 +47,12 @@ class Decide(_Stored):
     """The `[decide]` table."""
 
     margin: Margin | dict[str, Margin] = "10%"
+    """The largest difference that you do not care about. A percentage is a share of the span from random play to the
+    best arm at the first look, and a number is in the metric's units. A table gives one for each environment."""
     max_seeds: Annotated[int, Field(ge=2, le=MOST_SEEDS)] = LOOKS[-1]
+    """The cap on an arm's seeds, which is the last look."""
     metric: str = "final"
+    """`final`, `auc`, `evaluation` or a name in `[metrics]`."""
 
     @property
     def looks(self) -> list[int]:

@@ -23,9 +23,14 @@ class Metric(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    info: str | None = None  # a key of the environment's `info` at an episode's last step
-    steps_to: float | dict[str, float] | None = None  # a return, or one by environment
+    info: str | None = None
+    """This key of the environment's `info` at each episode's last step, averaged like the return. `"stats.distance"`
+    reaches into a nested dict. Only runs that are trained with it record it."""
+    steps_to: float | dict[str, float] | None = None
+    """The first step at which the mean of the last 20 episodes reaches this return, or the budget if it never does.
+    Lower is better. A table gives one return for each environment. It can be added to a finished study."""
     better: Literal["higher", "lower"] = "higher"
+    """The direction of an `info` metric."""
 
     @property
     def sign(self) -> int:

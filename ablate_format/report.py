@@ -60,40 +60,70 @@ class Selection(_Table):
     """A part of the results. An empty list leaves the choice to the report."""
 
     arms: Names = []
+    """Which to show, in order. Verdicts stay corrected for all the arms that were run."""
     env: Names = []
+    """A name, or a list."""
     algo: Names = []
+    """A name, or a list."""
     point: Names = []
+    """A point of the sweep, such as `lr=0.001`, or a list. Unless it is set, `tuned`."""
 
 
 class FigureOrder(Selection):
     name: str = MAIN
+    """Required. It names the files, and `main` replaces the main figure."""
     kind: str = "curves"
+    """A kind of figure."""
     metric: str | None = None
+    """Unless it is set, the one that the report leads with."""
     caption: str | None = None
+    """Instead of the one that is written for you."""
     width: Literal["column", "page"] | Annotated[float, Field(ge=_NARROWEST, le=_WIDEST)] | None = None
+    """`column` (3.25 inches), `page` (6.75) or inches. Unless it is set, it follows the panels."""
     height: Annotated[float, Field(ge=1, le=_WIDEST)] | None = None
+    """In inches."""
     smoothing: Smoothing | None = None
+    """Instead of that of `[report]`."""
     band: Band | None = None
+    """Instead of that of `[report]`."""
 
 
 class TableOrder(Selection):
     name: str = MAIN
+    """Required. It names the files, and `main` replaces the main table."""
     kind: str = "main"
+    """A kind of table."""
     metric: str | None = None
+    """Unless it is set, the one that the report leads with."""
     caption: str | None = None
+    """Instead of the one that is written for you."""
     columns: Names = []
+    """Which to show, in order. `looked` is the number of seeds at a sequential verdict, and `scores` also has a
+    column for each metric."""
 
 
 class Report(_Table):
-    labels: dict[str, str] = {}  # by arm, environment, algorithm, metric or swept setting
+    labels: dict[str, str] = {}
+    """For arms, environments, algorithms, metrics and swept settings. The audit and the CSV files beside the page
+    keep the names."""
     order: Names = []
-    math: bool = False  # whether $...$ in a label is typeset
+    """The arms to put first."""
+    math: bool = False
+    """Typeset `$...$` in labels and captions, as far as matplotlib's mathtext knows it. Write them in single quotes."""
     colors: dict[str, str] = {}
+    """By arm: a hex code or a matplotlib name."""
     highlight: str | None = None
-    smoothing: Smoothing | None = None  # by default, only jagged curves are smoothed
-    band: Band | None = None  # by default the 95% interval, drawn as the number of arms allows
+    """An arm to draw thick, solid and on top, always with its band."""
+    smoothing: Smoothing | None = None
+    """The width of a centred moving average, in points of a curve's 50. Unless it is set, 7 where the returns are
+    jagged and otherwise 0. It never reaches a number."""
+    band: Band | None = None
+    """Around a curve, and cut at the highest and lowest run. Unless it is set, the 95% interval: as bands for up to
+    three arms in a panel, as error bars for up to six, and then for the baseline alone."""
     figures: list[FigureOrder] = []
+    """Figures to order, each a `[[report.figures]]`."""
     tables: list[TableOrder] = []
+    """Tables to order, each a `[[report.tables]]`."""
 
     def stored(self) -> dict[str, Any]:
         """As study.json keeps it, and `parse_report` reads it again."""

@@ -28,7 +28,14 @@ if TYPE_CHECKING:
 
 
 def load(source: Source, **options: Unpack[Keywords]) -> pd.DataFrame:
-    """A row for each episode of each done or diverged run."""
+    """A row for each episode of each done or diverged run.
+
+    Every call takes this frame as a source. It keeps the study's budgets, baseline, random scores and evaluations in
+    `attrs`, and has no losses. After you keep some runs, rename arms or reorder rows, it is scored as before, with p
+    corrected for the arms that are left. After you cut it at a step or change its returns, it has no evaluations, and
+    in the second case no random scores. Without `attrs`, as after `to_csv`, it is read like another tool's log. A
+    decided study keeps its terms through a filter on runs; after any other edit, give `decide=True`.
+    """
     return to_frame(_read(source, None, options).results)
 
 
@@ -38,7 +45,8 @@ def curves(source: Source, **options: Unpack[Keywords]) -> pd.DataFrame:
 
 
 def updates(source: Source, **options: Unpack[Keywords]) -> pd.DataFrame:
-    """The rows of every done or diverged run's updates.csv: its losses and diagnostics."""
+    """The rows of every done or diverged run's updates.csv: its losses and diagnostics. A packed copy or a frame has
+    none."""
     return frames.updates(_read(source, None, options))
 
 
@@ -58,7 +66,7 @@ def comparisons(source: Source, *, baseline: str | None = None, **options: Unpac
 
 
 def compare(source: Source, arm: str, baseline: str, **options: Unpack[Keywords]) -> pd.DataFrame:
-    """The same columns for one pair, with no correction for the other arms."""
+    """The columns of comparisons.csv for one pair, with no correction for the other arms."""
     return compare_pair(_read(source, None, options), arm, baseline).comparisons
 
 

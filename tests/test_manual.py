@@ -15,12 +15,10 @@ from torch.utils.tensorboard import SummaryWriter
 
 import ablation
 import analysis
-from ablation.normalizers.catalogue import BUILT_IN, options_of
-from ablation.study.atari import Atari
-from ablation.study.settings import Evaluation, Train
+from docs import generate
 from tests.studies import ROOT, write_study
 
-PAGES = ["README.md", *(path.relative_to(ROOT).as_posix() for path in sorted(ROOT.glob("docs/*.md")))]
+PAGES = [path.relative_to(ROOT).as_posix() for path in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])]
 SMALL = ["--seeds", 2, "--steps", 1024, "--set", "evaluation.episodes=0"]
 
 
@@ -59,7 +57,7 @@ def test_the_readmes_study_is_planned_trained_and_reported(ablate):
 
 
 def test_the_study_with_every_table_is_valid():
-    Path("mine.py").write_text(examples("docs/plug-ins.md", "python")[0])
+    Path("mine.py").write_text(examples("docs/tutorial.md", "python")[0])
     Path("study.toml").write_text(examples("docs/studies.md", "toml")[0])
     assert len(ablation.plan("study.toml")) == 2 * 2 * 3 * 6
 
@@ -74,17 +72,28 @@ def test_the_factors_give_the_arms_that_are_listed():
 
 
 @pytest.mark.slow
-def test_the_plug_in_trains():
-    Path("mine.py").write_text(examples("docs/plug-ins.md", "python")[0])
-    assert set(ablation.check("mine.py:RmsReward")["outcome"]) == {"ok"}
-    study = write_study()
-    study.write_text(study.read_text() + examples("docs/plug-ins.md", "toml")[0])
-    assert ablation.run(study, jobs=1, report=False)["status"].eq("done").all()
+def test_the_tutorial_goes_from_a_plug_in_to_its_verdict_and_figure(ablate):
+    study, style = examples("docs/tutorial.md", "toml")
+    check, plan, run, compare, report = commands("docs/tutorial.md")
+    save("mine.py", examples("docs/tutorial.md", "python")[0])
+    assert "is ready to train with" in succeed(ablate, *check)
+    save("idea.toml", study)
+    assert "At least 48 runs to train" in succeed(ablate, *plan, "--no-estimate")
+
+    succeed(ablate, *run, "--jobs", 1, "--no-report")
+    assert re.search(r"^final return .* worse", succeed(ablate, *compare), re.MULTILINE)
+    save("idea.toml", study + style)
+    succeed(ablate, *report)
+    folder = Path("results/idea/report")
+    assert pd.read_csv(folder / "comparisons.csv").query("metric == 'final'")["verdict"].tolist() == ["better"] * 2
+    assert pd.read_csv(folder / "audit.csv")[["kind", "arms"]].values.tolist() == [["not-above-random", "none"]]
+    assert "RMS (ours)" in (folder / "tables/main.tex").read_text("utf-8")
+    assert b"/MediaBox [ 0 0 234 " in (folder / "figures/main.pdf").read_bytes()  # 3.25 inches
 
 
 @pytest.mark.slow
 def test_the_weights_plug_in_the_torso_and_the_newer_built_ins_learn_cartpole():
-    Path("mine.py").write_text(examples("docs/plug-ins.md", "python")[1] + examples("docs/networks.md", "python")[0])
+    Path("mine.py").write_text(examples("docs/plug-ins.md", "python")[0] + examples("docs/networks.md", "python")[0])
     assert set(ablation.check("mine.py:MaxNorm")["outcome"]) == {"ok"}
     arms = tomllib.loads(examples("docs/networks.md", "toml")[0])["arms"] | {
         "none": {"weights": ["mine.py:MaxNorm", "decay"], "features": "rms-norm", "value": "hl-gauss"},
@@ -97,9 +106,9 @@ def test_the_weights_plug_in_the_torso_and_the_newer_built_ins_learn_cartpole():
 
 @pytest.mark.slow
 def test_the_entry_point_installs_the_plug_in():
-    [(group, entries)] = tomllib.loads(examples("docs/plug-ins.md", "toml")[1])["project"]["entry-points"].items()
+    [(group, entries)] = tomllib.loads(examples("docs/plug-ins.md", "toml")[0])["project"]["entry-points"].items()
     [(name, reference)] = entries.items()
-    save("site/my_package/rewards.py", examples("docs/plug-ins.md", "python")[0])
+    save("site/my_package/rewards.py", examples("docs/tutorial.md", "python")[0])
     save("site/my_package-1.dist-info/METADATA", "Name: my-package\nVersion: 1\n")
     save("site/my_package-1.dist-info/entry_points.txt", f"[{group}]\n{name} = {reference}\n")
     program = f"import sys; sys.path.append('site'); from ablation.cli import main; main(['check', '{name}'])"
@@ -112,7 +121,6 @@ def test_the_calls_and_commands_on_results_work(ablate):
     names = {}
     exec(examples("docs/commands.md", "python")[0], names)
     assert names["verdicts"]["arm"].tolist() == ["rbs", "rbs"]
-    exec(examples("docs/report.md", "python")[0], names)
     assert names["pair"]["baseline"].tolist() == ["none", "none"]
 
     report, compare, pack = commands("docs/report.md")
@@ -180,9 +188,9 @@ def test_the_cluster_scripts_commands_train(ablate):
 
 @pytest.mark.slow
 def test_the_coverage_of_a_trained_population_is_measured(ablate):
-    script = examples("docs/statistics.md", "sh")[0]
+    script = examples("docs/coverage.md", "sh")[0]
     save("population.toml", script.partition("<<END\n")[2].partition("END\n")[0])
-    [run] = commands("docs/statistics.md")
+    [run] = commands("docs/coverage.md")
     succeed(ablate, *run, "--seeds", 8, "--steps", 400, "--jobs", 1)
     arguments = [*script.splitlines()[-1].split()[1:], "--trials", "2"]
     output = subprocess.check_output(
@@ -192,16 +200,9 @@ def test_the_coverage_of_a_trained_population_is_measured(ablate):
     assert "| 3 seeds | 5 seeds |" in output
 
 
-def test_every_setting_and_normalizer_is_documented():
-    studies = "".join(read(f"docs/{page}.md") for page in ("studies", "networks", "environments"))
-    normalizers = read("docs/normalizers.md")
-    assert [
-        key for key in [*Train.model_fields, *Atari.model_fields, *Evaluation.model_fields] if f"`{key}`" not in studies
-    ] == []
-    for site, kinds in BUILT_IN.items():
-        for name, kind in kinds.items():
-            row = re.search(rf"^\| {site} \| `{name}` .*", normalizers, re.MULTILINE)
-            assert all(f"`{option} = " in row[0] for option in options_of(kind())), name
+def test_the_reference_is_that_of_the_code():
+    written = {path.name: path.read_text("utf-8") for path in generate.FOLDER.iterdir()}
+    assert written == generate.pages(), "run `make reference`"
 
 
 @pytest.mark.parametrize("page", PAGES)

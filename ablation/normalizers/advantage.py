@@ -18,6 +18,9 @@ class Batch(Normalizer):
     """Standardize over the rollout.
 
     The variance divides by n - ddof; Stable-Baselines3 has `ddof = 1`.
+
+    It undoes any scaling before it, `scale_advantage` included, and makes noise as large as signal once the policy has
+    converged.
     """
 
     site = "advantage"
@@ -30,7 +33,10 @@ class Batch(Normalizer):
 
 @dataclass(frozen=True)
 class Minibatch(Batch):
-    """Standardize over each minibatch."""
+    """Standardize over each minibatch.
+
+    Otherwise it is like `batch`. It comes last in a chain.
+    """
 
     per = "minibatch"
 
@@ -56,8 +62,11 @@ class Running(Normalizer):
 class Percentile(Normalizer):
     """Divide by the range of the returns, if that is above `floor`.
 
-    DreamerV3 (Hafner et al. 2023): max(floor, hi - lo), where hi and lo are moving averages, from 0, of each
-    rollout's `high` and `low` percentiles.
+    DreamerV3 (Hafner et al. 2023): max(floor, hi - lo), where hi and lo are moving averages, from 0, of each rollout's
+    `high` and `low` percentiles.
+
+    The definition follows the authors' code. It does nothing until the averaged range passes the floor, which takes
+    many updates.
     """
 
     site = "advantage"
@@ -85,7 +94,10 @@ class Percentile(Normalizer):
 
 @dataclass(frozen=True)
 class ReturnStd(Normalizer):
-    """Divide by the std of the rollout's returns."""
+    """Divide by the std of the rollout's returns.
+
+    The definition is the original study's. A rollout whose returns are all equal is divided by 1e-8.
+    """
 
     site = "advantage"
 

@@ -43,7 +43,10 @@ class RmsNorm(Normalizer):
 
 @dataclass(frozen=True)
 class L2(Normalizer):
-    """Divide by the norm of the layer's units: x / sqrt(sum(x^2) + 1e-8)."""
+    """Divide by the norm of the layer's units: x / sqrt(sum(x^2) + 1e-8).
+
+    It leaves each of 64 units about 1/8 in size, where tanh is nearly linear.
+    """
 
     site = "features"
 

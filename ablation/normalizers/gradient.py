@@ -16,8 +16,11 @@ Gradients = dict[str, Tensor]
 class ClipNorm(Normalizer):
     """Scale the gradient down to a norm of at most max_norm.
 
-    g min(1, max_norm / (|g| + 1e-6)), over all parameters or, with `joint = false`, over each of the actor,
-    the critic and the shared torso.
+    g min(1, max_norm / (|g| + 1e-6)), over all parameters or, with `joint = false`, over each of the actor, the critic
+    and the shared torso.
+
+    With `joint = true` a large critic gradient shrinks the actor's. If it clips every step, it has replaced the
+    gradient's size by a constant.
     """
 
     site = "gradient"
@@ -57,6 +60,9 @@ class AdaptiveClip(Normalizer):
     """Adaptive gradient clipping: limit each unit's gradient to a share of its weights' norm.
 
     Brock et al. 2021: |g| at most ratio max(|w|, floor) for each output unit. A vector, such as a bias, is one unit.
+
+    The definition follows the authors' code, except that the heads are clipped too. A parameter that starts at or near
+    zero, such as a bias or the policy's head, gets almost no gradient.
     """
 
     site = "gradient"
@@ -79,6 +85,9 @@ class AutoClip(Normalizer):
     """AutoClip: clip the norm to a percentile of the norms so far.
 
     Seetharaman et al. 2020. Those are the last `window` norms before clipping, this one included.
+
+    The definition follows the authors' code, except that the window is bounded. By design it clips about 90% of the
+    steps.
     """
 
     site = "gradient"

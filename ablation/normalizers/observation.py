@@ -25,7 +25,9 @@ from ablation.study.checks import Limit
 class Running(Normalizer):
     """Standardize each feature by its running mean and variance, and clip.
 
-    (x - mean) / sqrt(variance + 1e-8) within +-limit, as Stable-Baselines3's VecNormalize does.
+    (x - mean) / sqrt(variance + 1e-8) within +-limit, as Stable-Baselines3's VecNormalize does, except that the
+    statistics move once a rollout. A feature that never varied is divided by almost nothing, and jumps to +-limit when
+    it first does. Most pixels are such features.
     """
 
     site = "observation"
@@ -50,8 +52,9 @@ class Running(Normalizer):
 class Batch(Normalizer):
     """Standardize by one scalar mean and std, those of the previous rollout.
 
-    The previous rollout's, so that the learner sees what the policy acted on. With `acting = false` the policy
-    acts on raw observations, and the learner's minibatch is standardized by its own mean and std.
+    So the learner sees what the policy acted on. With `acting = false`, as in the original study, the policy acts on
+    raw observations and the learner's minibatch is standardized by its own mean and std. `kl` is then above 0 before
+    any step.
     """
 
     site = "observation"
@@ -84,6 +87,8 @@ class Sphere(Normalizer):
     """Append a constant, and divide by the norm, which puts the input on a sphere without losing its size.
 
     SimbaV2 (Lee et al. 2025). An image gets one more channel, and each pixel is divided by its own norm.
+
+    The definition follows third-party descriptions, and its use on images is our own.
     """
 
     site = "observation"

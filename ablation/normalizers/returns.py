@@ -19,8 +19,12 @@ _LEAST_VARIANCE = 1e-8
 class Batch(Normalizer):
     """Standardize the critic's targets over the rollout.
 
-    The next rollout's values are decoded with the same mean and std. `center = false` only scales. With
-    `decode = false` the critic's output is used as if it were in reward units, which is a mistake that papers make.
+    The next rollout's values are decoded with the same mean and std. `center = false` only scales. With `decode =
+    false` the critic's output is used as if it were in reward units, which is a mistake that papers make.
+
+    The definition is the original study's, which has `decode = false`. Every change of the moments changes the decoded
+    values too, so the scale can feed on itself and run away. With `center = false`, a rollout whose returns are all
+    equal is divided by 1e-8.
     """
 
     site = "return"
@@ -42,7 +46,11 @@ class Batch(Normalizer):
 
 @dataclass(frozen=True)
 class Running(Batch):
-    """Standardize the critic's targets over all of them so far."""
+    """Standardize the critic's targets over all of them so far.
+
+    The options are those of `batch`. Every change of the moments changes the decoded values too, which `popart`
+    prevents.
+    """
 
     def init(self, spec: Spec) -> State:
         return running_moments()
@@ -55,11 +63,15 @@ class Running(Batch):
 class PopArt(Normalizer):
     """PopArt: standardize the targets by moving moments, and rescale the critic's head so that V is unchanged.
 
-    Van Hasselt et al. 2016. `rate` is per sample, so its meaning does not change with the size of a rollout.
+    Van Hasselt et al. 2016, as rlax defines it. mu and nu are moving averages of G and G^2, at 1 - (1 - rate)^B for B
+    samples, so that `rate` does not depend on the size of a rollout. sigma = sqrt(nu - mu^2) within [1e-4, 1e6]. The
+    head becomes w sigma/sigma' and (sigma b + mu - mu')/sigma'; the optimizer's averages are not rescaled.
+    `scale_advantage`, which divides the advantages by sigma too, is our own. It comes last in a chain.
 
     The moments start as the first batch's, and until then the critic's output has no units: it counts as 0, and the
-    head is left alone. With `start = "unit"` they start from mean 0 and variance 1, so that the first update shrinks
-    the head by a factor that depends on the reward's units.
+    head is left alone. It waits for a return other than 0, and takes sigma = |mu| if the first returns are all equal.
+    That start is ours. With `start = "unit"`, rlax's, they start from mean 0 and variance 1, so that the first update
+    shrinks the head by a factor that depends on the reward's units.
     """
 
     site = "return"
@@ -113,7 +125,11 @@ def _sigma(state: State) -> Tensor:
 
 @dataclass(frozen=True)
 class Symlog(Normalizer):
-    """Have the critic predict sign(G) ln(1 + |G|)."""
+    """Have the critic predict sign(G) ln(1 + |G|).
+
+    The critic learns the mean of the compressed return, which understates rare large ones. Advantages stay in reward
+    units.
+    """
 
     site = "return"
 
@@ -126,7 +142,10 @@ class Symlog(Normalizer):
 
 @dataclass(frozen=True)
 class Hyperbolic(Normalizer):
-    """Have the critic predict sign(G) (sqrt(|G| + 1) - 1) + 0.001 G."""
+    """Have the critic predict sign(G) (sqrt(|G| + 1) - 1) + 0.001 G.
+
+    Pohlen et al. 2018, as rlax defines it. It has the drawbacks of `symlog`.
+    """
 
     site = "return"
 

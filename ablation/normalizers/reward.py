@@ -51,7 +51,11 @@ class ReturnScale(Normalizer):
 
 @dataclass(frozen=True)
 class Batch(Normalizer):
-    """Standardize over the rollout. This erases a constant reward, such as CartPole's."""
+    """Standardize over the rollout. This erases a constant reward, such as CartPole's.
+
+    The definition is the original study's. Where episodes end, any shift of the rewards also changes which policy is
+    best.
+    """
 
     site = "reward"
     invariant_to = ("reward-scale",)
@@ -62,7 +66,10 @@ class Batch(Normalizer):
 
 @dataclass(frozen=True)
 class Running(Normalizer):
-    """Standardize over all rewards so far, or over the latest `window` of them."""
+    """Standardize over all rewards so far, or over the latest `window` of them.
+
+    Like `batch`, it erases a constant reward.
+    """
 
     site = "reward"
     invariant_to = ("reward-scale",)
@@ -85,7 +92,10 @@ class Running(Normalizer):
 
 @dataclass(frozen=True)
 class Sign(Normalizer):
-    """Keep only the sign: -1, 0 or 1."""
+    """Keep only the sign: -1, 0 or 1.
+
+    It changes the task when rewards differ in size, and does nothing to rewards of +-1. So does `clip`.
+    """
 
     site = "reward"
     invariant_to = ("reward-scale",)
@@ -113,7 +123,8 @@ class Clip(Normalizer):
 class DynamicClip(Normalizer):
     """Clip to the mean +- k std of the latest rollouts.
 
-    Those are the last `window` rollouts, this one included. A rare reward is an outlier, and is cut down.
+    Those are the last `window` rollouts, this one included. A rare reward is an outlier, and is cut down, while a
+    constant one is left alone. The definition is the original study's, and the defaults are ours.
     """
 
     site = "reward"
@@ -140,7 +151,10 @@ class DynamicClip(Normalizer):
 
 @dataclass(frozen=True)
 class Symlog(Normalizer):
-    """Compress large rewards: sign(r) ln(1 + |r|)."""
+    """Compress large rewards: sign(r) ln(1 + |r|).
+
+    It changes the task when rewards differ in size.
+    """
 
     site = "reward"
 
@@ -153,6 +167,8 @@ class Center(Normalizer):
     """Subtract the running mean reward.
 
     Naik et al. 2024. Meant for tasks that never terminate: it erases a constant reward, such as CartPole's.
+
+    The definition follows the authors' code, except that the mean is over all rewards so far.
     """
 
     site = "reward"

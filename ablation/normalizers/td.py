@@ -16,11 +16,18 @@ from ablation.study.checks import Positive
 class ReturnBasedScaling(Normalizer):
     """Return-based scaling: divide the error by a scale taken from rewards, discounts and returns.
 
-    Schaul et al. 2021: sigma^2 = Var[R] + Var[gamma_t] E[G^2] over all steps so far, with gamma_t = 0 where an
-    episode ends. The divisor is the largest of sigma, the latest rollout's own sigma, and `floor`.
+    Schaul et al. 2021: sigma^2 = Var[R] + Var[gamma_t] E[G^2] over all steps so far, with gamma_t = 0 where an episode
+    ends. The divisor is the largest of sigma, the latest rollout's own sigma, and `floor`.
 
     Under a constant reward sigma is 0 until an episode has ended. Until then the root mean square of the rollout's
     errors stands in for it, unless `start = "floor"`.
+
+    The definition follows third-party implementations, not the authors' code. Our own choices are that start, a
+    bootstrapped G, moments with no prior count, counting a truncation as an end (`truncation_ends`), and dividing the
+    advantages too (`scale_advantage`), which can undo the gain in a shared torso.
+
+    The critic still predicts in reward units, and Adam moves a weight by about `lr` a step, so large values stay out of
+    its reach. After a return normalizer the error is scaled twice.
     """
 
     site = "td"

@@ -29,6 +29,9 @@ class TwoHot(Normalizer):
     """Have the critic classify its target between two of many exponentially spaced bins.
 
     DreamerV3 (Hafner et al. 2023): the bins are symexp of an even grid on [-limit, limit], and V is the expectation.
+
+    G is split between the two bins around it in proportion to nearness. The loss is the cross-entropy, and the head
+    starts at zero. The definition follows the authors' code.
     """
 
     site = "value"
@@ -55,8 +58,12 @@ class TwoHot(Normalizer):
 class HlGauss(Normalizer):
     """Have the critic classify its target, spread as a Gaussian over even bins from low to high.
 
-    Farebrother et al. 2024. `sigma` is in bins, and V is the mean over their centres. The default range holds the
-    returns of rewards within +-1 at a discount of 0.99; a target outside the range is clamped.
+    Farebrother et al. 2024. `sigma` is in bins, and V is the mean over their centres, which starts in the middle of the
+    range. The range must hold the discounted returns, after the reward and return sites. The default does for rewards
+    within +-1 at a discount of 0.99. A target outside it is clamped, and counted in `.clipped`.
+
+    The definition follows third-party implementations. The clamp, the default range and a head that starts at zero are
+    ours.
     """
 
     site = "value"

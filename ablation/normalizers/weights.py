@@ -16,6 +16,9 @@ class Project(Normalizer):
     """Scale each hidden layer's weights back to the norm that they started with.
 
     With the features `layer-norm` this is Normalize-and-Project (Lyle et al. 2024). Heads, biases and gains stay free.
+
+    The definition follows third-party descriptions, and projects an LSTM's matrices too. A learning rate keeps its
+    effect instead of fading as the weights grow, so tune `lr` again.
     """
 
     site = "weights"

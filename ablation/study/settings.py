@@ -27,41 +27,85 @@ class Train(Frozen):
     """
 
     num_envs: _Many = 4
+    """Environments in each run."""
     rollout: _Many | None = 128  # None with whole-episode updates
+    """Steps of each environment between updates."""
     episodes_per_update: Annotated[_Many | None, OFF] = None
+    """Update after this many whole episodes, instead of after a rollout."""
     epochs: Annotated[Count, Field(le=10_000)] = 4
+    """Passes over a rollout."""
     minibatches: _Many = 4
+    """Optimizer steps in each pass."""
     optimizer: Literal["adam", "rmsprop", "rmsprop-tf", "sgd"] = "adam"
+    """Adam has betas 0.9 and 0.999, RMSprop decays at 0.99, `rmsprop-tf` starts its average at 1, and SGD has no
+    momentum."""
     optimizer_eps: Positive = 1e-5
+    """Added outside the root, or inside it by `rmsprop-tf`."""
     lr: NonNegative = 2.5e-4
+    """The learning rate."""
     actor_lr: Annotated[NonNegative | None, OFF] = None
+    """For the actor's own layers, instead of `lr`. A shared torso has `lr`."""
     critic_lr: Annotated[NonNegative | None, OFF] = None
+    """The same for the critic's."""
     anneal: bool = False
+    """Multiply the learning rates by the share of the budget that is left before each rollout."""
     gamma: Fraction = 0.99
+    """The discount."""
     target: Literal["gae", "one-step", "monte-carlo"] = "gae"
+    """For both the advantage and the critic. `one-step` is lambda = 0, and `monte-carlo` is lambda = 1 with whole
+    episodes."""
     gae_lambda: Fraction = 0.95
+    """GAE's lambda."""
     bootstrap_truncation: bool = True
+    """At a time limit, bootstrap from the last observation."""
     reward_scale: Positive = 1.0
+    """Multiply the rewards by this before any normalizer. Recorded scores stay raw."""
     entropy_coef: NonNegative = 0.01
+    """The weight of the entropy bonus."""
     value_coef: NonNegative = 0.5
+    """The weight of half the critic's mean squared error. Stable-Baselines3's `vf_coef` is half of this."""
     aux_coef: NonNegative = 0.0
+    """Above 0, a linear head on the actor's features and the action predicts each reward, as the reward site left
+    it. This weighs half its mean squared error."""
     clip: Positive | None = 0.2
+    """PPO's ratio clip."""
     anneal_clip: bool = False
+    """Anneal `clip` like the learning rates."""
     value_clip: Annotated[Positive | None, OFF] = None
+    """The value loss is the larger of the usual one and that of V held within this distance of its value before the
+    update, in the units of the critic's output."""
     target_kl: Annotated[Positive | None, OFF] = None
+    """Skip the rest of an update from the first minibatch whose `kl` is above 1.5 times this, as Stable-Baselines3
+    does."""
     network: Network = "mlp"
-    activation: Annotated[Activation | None, OFF, _NEWER] = None  # None: tanh in an MLP, and ReLU with convolutions
+    """A built-in network, or `file.py:Name` for a torso of your own."""
+    activation: Annotated[Activation | None, OFF, _NEWER] = None
+    """After every layer of the torso. Unless it is set, tanh in an MLP and ReLU with convolutions."""
     hidden: _Widths = [64, 64]
+    """The widths of the dense layers. The default follows `network`."""
     critic_hidden: Annotated[_Widths | None, OFF] = None
+    """Those of a separate critic, instead of `hidden`."""
     shared: bool = False
+    """One torso for the actor and the critic."""
     layer_norm: bool = False
+    """The same as `features = "layer-norm"`, without that normalizer's columns in updates.csv."""
     init: Literal["orthogonal", "torch"] = "orthogonal"
+    """`orthogonal` has gain sqrt(2) in the torso, 1 in an LSTM and the critic's head, 0.01 in the actor's heads, and
+    zero biases. `torch` is `torch.nn`'s default."""
     recurrent: bool = False
+    """An LSTM after each torso, cleared when an episode ends. The gradient stops at the start of the rollout. A
+    minibatch is whole rollouts of some environments, so `minibatches` is at most `num_envs`."""
     lstm_size: Annotated[_Width, Field(multiple_of=4)] = 64  # so that it needs no padding
+    """The LSTM's width, a multiple of 4."""
     previous_action: bool = False
+    """Also feed the LSTM the previous action."""
     action_std: Literal["learned", "fixed", "state-dependent"] = "learned"
+    """A Gaussian policy's std. A `state-dependent` one stays between e^-5 and e^2 times `initial_std`."""
     initial_std: Positive = 1.0
+    """Where that std starts."""
     action_bounds: Literal["clip", "rescale", "tanh"] = "clip"
+    """`clip` the sample to the bounds; `rescale` [-1, 1] to the bounds and clip; or squash by `tanh` and rescale.
+    With `tanh`, log-probabilities and the entropy are those of the squashed action."""
 
     @property
     def batch(self) -> int:
@@ -73,9 +117,14 @@ class Evaluation(Frozen):
     """The `[evaluation]` table."""
 
     episodes: Annotated[Natural, Field(le=1_000_000)] = 10
-    every: Annotated[Steps | None, OFF] = None  # agent steps; there is always one at the end
+    """Played at the end of each run. 0 switches evaluation off."""
+    every: Annotated[Steps | None, OFF] = None
+    """Also evaluate after the update that reaches each multiple of this many steps."""
     deterministic: bool = False
-    max_length: Steps = 27_000  # an environment may never end an episode; this is ALE's own limit
+    """Take the likeliest action, or the mean, instead of sampling."""
+    max_length: Steps = 27_000
+    """An episode that lasts this many steps is cut, and counts with its return so far. The default is ALE's own
+    limit."""
 
 
 class Use(Frozen):

@@ -50,7 +50,10 @@ _WARNINGS = {
     "slow-dynamics": "The task cannot be replayed from a recording",
     "cohort-rounding": "Runs depend on their cohort",
 }
-CHECKS = (*_WARNINGS, *_OF_CASES, *_OF_TASKS, *_OF_TUNINGS)
+# By kind of finding, when it is made.
+CHECKS = {kind: f"{what}." for kind, what in _WARNINGS.items()} | {
+    kind: check.__doc__ or "" for checks in (_OF_CASES, _OF_TASKS, _OF_TUNINGS) for kind, check in checks.items()
+}
 
 _Part = TypeVar("_Part", Case, Task)
 

@@ -40,7 +40,7 @@ def test_a_keyword_that_a_call_does_not_have_is_refused():
 def test_every_option_is_a_flag_of_run_and_is_in_the_manual(ablate):
     flags = {flag(option.name) for option in fields(Options)}
     assert set(re.findall(r"^  (--[\w-]+)", ablate("run", "--help")[1], re.MULTILINE)) == flags | {"--help"}
-    assert flags <= set(re.findall(r"`(--[\w-]+)", (ROOT / "docs/commands.md").read_text("utf-8")))
+    assert flags <= set(re.findall(r"`(--[\w-]+)", (ROOT / "docs/reference/commands.md").read_text("utf-8")))
 
 
 def python(*arguments):

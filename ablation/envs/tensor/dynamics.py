@@ -18,9 +18,14 @@ class Dynamics(ABC):
     """
 
     spaces: Spaces
-    time_limit: int  # an episode is truncated after this many steps
-    start: Sequence[tuple[float, float]]  # for each variable, the interval from which its start is drawn uniformly
-    noise: int = 0  # how many of the last variables are drawn anew, from the same intervals, after every step
+    """`Spaces(observation_shape, actions)` for one of `actions` choices. With `bounds=(lows, highs)`, a vector of
+    that length. With `choices=(3, 2)` and `actions=5`, their sum, several choices at once."""
+    time_limit: int
+    """An episode is truncated after this many steps."""
+    start: Sequence[tuple[float, float]]
+    """For each variable, the interval from which its start is drawn uniformly."""
+    noise: int = 0
+    """How many of the last variables are drawn anew, from the same intervals, after every step."""
 
     @abstractmethod
     def advance(self, state: Tensor, actions: Tensor) -> tuple[Tensor, Tensor, Tensor]:

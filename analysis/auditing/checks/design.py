@@ -19,6 +19,8 @@ _BUDGET_TOLERANCE = 0.9
 
 
 def identical_arms(case: Case) -> Iterator[Fault]:
+    """Two arms have the same settings, or the same episodes for every seed that they share; or two seeds of one arm
+    have the same episodes. Curves that never leave one or two scores do not count."""
     remedy = "They are one computation. Remove all but one, or find out why the intended change has no effect."
     twins: dict[str, list[str]] = {}
     for arm, runs in case.arms.items():
@@ -62,6 +64,8 @@ def _same_curves(first: Sequence[Scored], second: Sequence[Scored]) -> bool:
 
 
 def confounded(case: Case) -> Iterator[Fault]:
+    """An arm differs from the baseline both in its normalizers, of which `layer_norm` is one, and in other training
+    settings. An arm that changes settings alone gets a note."""
     remedy = "Either may cause the difference. Drop the settings, or add an arm that changes only them."
     for arm, runs in case.arms.items():
         normalizers, changes = differences(runs, case.baseline_runs or runs)
@@ -85,6 +89,8 @@ def differences(runs: Sequence[Scored], baseline: Sequence[Scored]) -> tuple[boo
 
 
 def unequal_budget(case: Case) -> Iterator[Fault]:
+    """Budgets differ, or one arm's median run is under 90% of another's length, or imported logs count episodes or
+    updates instead of steps."""
     unit = case.results.unit(case.family.env)
     taken = {arm: float(np.median([each.run.steps for each in runs])) for arm, runs in case.done()}
     budgets = {each.run.budget for each in members(case.arms)}
@@ -98,6 +104,8 @@ def unequal_budget(case: Case) -> Iterator[Fault]:
 
 
 def mixed_versions(case: Case) -> Iterator[Fault]:
+    """Runs that are compared differ in a library's version or a plug-in's source, or the seeds of one arm in their
+    settings. A setting that an older run lacks is no difference."""
     remedy = "A difference may come from the code. Train them all again with one version."
     seen: dict[str, dict[str, dict[str, None]]] = {}
     for each in members(case.arms):
@@ -117,6 +125,7 @@ def mixed_versions(case: Case) -> Iterator[Fault]:
 
 
 def dropped_arm(task: Task) -> Iterator[Fault]:
+    """The folder has runs of an arm that the latest launch's study does not list."""
     remedy = "It is left out of the main figure and table, and stays in the CSV files. Say that it was tried."
     for arm, _ in task.runs():
         if arm in task.results.dropped:
@@ -124,6 +133,8 @@ def dropped_arm(task: Task) -> Iterator[Fault]:
 
 
 def dropped_point(task: Task) -> Iterator[Fault]:
+    """The folder has runs at a point that the sweep no longer lists. The finding says whether `tuned` still chooses
+    it."""
     planned = bool(task.terms and task.terms.seeds)  # its pilots choose among the study's own points
     tuned = {(arm, point) for each in tunings(task) for arm, points in each.points.items() for point in points}
     for arm, points in task.points.items():

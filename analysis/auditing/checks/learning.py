@@ -15,7 +15,8 @@ _COLLAPSED_GAUSSIAN = math.log(0.01 * math.sqrt(2 * math.pi * math.e))  # the en
 
 
 def not_above_random(case: Case) -> Iterator[Fault]:
-    """An arm passes if its whole interval is above the random policy, or if every one of its runs is."""
+    """Neither the arm's whole 95% interval nor all its finished runs are above the random policy's score plus two
+    standard errors."""
     if (random := case.results.random.get(case.family.env)) is None:
         return
     bar = random.mean + 2 * random.error
@@ -27,7 +28,9 @@ def not_above_random(case: Case) -> Iterator[Fault]:
 
 
 def collapsed_policy(case: Case) -> Iterator[Fault]:
-    """A policy that is certain and good has merely converged."""
+    """A run's entropy in its last tenth is under 1% of a uniform policy's, or that of a Gaussian with a std of 0.01,
+    and its final return is at most halfway from the random policy to the best run. A policy that is certain and good
+    has merely converged."""
     finals = np.array([each.final for _, runs in case.done() for each in runs if not math.isnan(each.final)])
     if not finals.size:
         return
@@ -50,6 +53,7 @@ def _is_certain(each: Scored) -> bool:
 
 
 def diverged(case: Case) -> Iterator[Fault]:
+    """A run's reward, value, loss or parameters stopped being finite."""
     for arm, runs in case.arms.items():
         if seeds := [each.run.seed for each in runs if each.diverged]:
             remedy = "Report how many diverged. To avoid it, lower the learning rate or raise the normalizer's floor."

@@ -9,6 +9,7 @@ from analysis.data.scores import Scored, by_seed
 
 
 def damaged(case: Case) -> Iterator[Fault]:
+    """A finished run's file is not as the run left it."""
     remedy = "Restore the file, or train the run again with `ablate run STUDY --retrain-damaged`."
     for run in case.unfinished:
         if run.status == DAMAGED:
@@ -20,6 +21,8 @@ def damaged(case: Case) -> Iterator[Fault]:
 
 
 def incomplete(case: Case) -> Iterator[Fault]:
+    """A run failed, is running, has not started, ended no episode or lacks the evaluation that others have; or the
+    baseline has no finished run."""
     absent: dict[tuple[str, str], list[Seed]] = {}
     for run in case.unfinished:
         if run.status != DAMAGED:
@@ -42,6 +45,8 @@ def incomplete(case: Case) -> Iterator[Fault]:
 
 
 def nan_evaluation(case: Case) -> Iterator[Fault]:
+    """An evaluation episode's return is not finite. If that was in the last evaluation, the run has no evaluation
+    score."""
     remedy = "Such an evaluation has no score. Find where the environment gives a reward that is NaN or infinite."
     for arm, runs in case.done():
         if seeds := [each.run.seed for each in runs if _has_nan_evaluation(each)]:
@@ -56,6 +61,7 @@ def _has_nan_evaluation(each: Scored) -> bool:
 
 
 def cut_evaluation(case: Case) -> Iterator[Fault]:
+    """An evaluation episode was stopped at `evaluation.max_length`, and counts with its return so far."""
     remedy = (
         "They count with their return so far. Give the environment a time limit, as in "
         "kwargs = { max_episode_steps = 1000 }, or raise evaluation.max_length."
@@ -73,6 +79,7 @@ def _was_cut(each: Scored) -> bool:
 
 
 def unrecorded_metric(case: Case) -> Iterator[Fault]:
+    """A run has no value for one of the `[metrics]`: it was trained or packed without it."""
     for name, metric in case.results.metrics.items():
         remedy = (
             f"Only runs that were trained with it have the value of info[{metric.info!r}]. Train them in a new folder."

@@ -22,6 +22,9 @@ _MOST_CLAMPED = 0.05
 
 
 def no_effect(case: Case) -> Iterator[Fault]:
+    """A normalizer changed its input by at most a millionth in every run (at `weights`, not at all; `value` is not
+    checked). Or it erased the reward: for most of the second half of training, in at least half the runs, it shrank
+    the reward over 100 times to a root mean square under 0.001."""
     for arm, runs in case.done():
         for label, changes in _facts(runs, "change"):
             if (changes <= _NO_CHANGE.get(label.partition(".")[0], _ROUNDING)).all():
@@ -34,6 +37,10 @@ def no_effect(case: Case) -> Iterator[Fault]:
 
 
 def runaway_scale(case: Case) -> Iterator[Fault]:
+    """At `reward`, `return`, `td` or `advantage`: in two of a run's 50 parts, `.scale` is over 10 times its own
+    least value and over 100 times the size of the returns. That size is the largest point of any return curve in the
+    comparison, times `reward_scale`, and at least 100. At other sites but `gradient`: `.scale` grew over 1,000 times
+    from the first tenth of training to the last."""
     remedy = "It may be feeding on the network's own output. See the diagnostics; bound it, or lower the learning rate."
     returns = np.fmax.reduce([np.abs(each.digest.returns) for each in members(case.arms)], axis=None, initial=0)
     for arm, runs in case.done():
@@ -59,6 +66,7 @@ def _ran_away(each: Scored, label: str, returns: float) -> bool:
 
 
 def on_floor(case: Case) -> Iterator[Fault]:
+    """In at least half the runs, a scale sat on its floor for over a tenth of the updates."""
     remedy = "There it multiplies by a constant. Lower its floor if the rewards are small; raise it if they are sparse."
     for arm, runs in case.done():
         for label, shares in _facts(runs, "floored"):
@@ -68,6 +76,7 @@ def on_floor(case: Case) -> Iterator[Fault]:
 
 
 def out_of_range(case: Case) -> Iterator[Fault]:
+    """Over 5% of the targets in the second half of training lay outside the bins of `hl-gauss`."""
     remedy = "The critic cannot learn values beyond its bins. Widen `low` and `high` to hold the discounted returns."
     for arm, runs in case.done():
         for label in (label for label in _labels(runs[0], "clipped") if label.startswith("value.")):
@@ -78,7 +87,8 @@ def out_of_range(case: Case) -> Iterator[Fault]:
 
 
 def old_start(task: Task) -> Iterator[Fault]:
-    """An arm that asks for the old start has it on purpose."""
+    """Runs of `popart` or `rbs` were trained by version 0.3 or before, with a start that can ruin a run. An arm that
+    asks for that start has it on purpose, and is not named."""
     remedy = "That start can ruin a run whatever the method's merit. To judge the method, train it in a new folder."
     for arm, runs in task.runs():
         found = {

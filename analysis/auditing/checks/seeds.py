@@ -10,6 +10,7 @@ FEWEST_SEEDS = 5
 
 
 def few_seeds(case: Case) -> Iterator[Fault]:
+    """An arm has fewer than five scored runs. The pilots of a study that decides may be fewer."""
     pilots = set(case.terms.pilots if case.terms else ())  # they choose a point, and no verdict rests on them
     counts = {arm: len(seeds) for arm, runs in case.arms.items() if not (seeds := set(by_seed(runs))) <= pilots}
     if few := {arm: n for arm, n in counts.items() if n < FEWEST_SEEDS}:
@@ -19,6 +20,9 @@ def few_seeds(case: Case) -> Iterator[Fault]:
 
 
 def optional_stopping(task: Task) -> Iterator[Fault]:
+    """Seeds were added after a report, and the verdicts do not come from the sequential rule. The first report with
+    a test records its seeds in the folder's `.reported.json`. Other tools' logs, a folder that cannot be written to
+    and reports by version 0.3 leave no such record."""
     marks = [set(mark.seeds) for mark in task.results.reported if mark[:2] == task.family[:2]]
     if task.terms or not marks:
         return
@@ -32,6 +36,7 @@ def optional_stopping(task: Task) -> Iterator[Fault]:
 
 
 def changed_terms(task: Task) -> Iterator[Fault]:
+    """The margin, cap, metric, arms or another term of deciding changed after it was set."""
     if task.terms and task.terms.changes:
         remedy = "The error rate holds for terms fixed beforehand. Say what changed, or decide anew on fresh seeds."
         yield Fault(tuple(task.points), "The terms of deciding changed", "; ".join(task.terms.changes), remedy)

@@ -14,7 +14,8 @@ _ENDS_AT_ONE = ("gamma", "gae_lambda", "epochs", "minibatches", "num_envs", "rol
 
 
 def sweep_edge(task: Task) -> Iterator[Fault]:
-    """A best point within a standard error of its neighbour lies on a plateau, where a wider sweep gains little."""
+    """An arm's best point has the largest or smallest value of a tuned number, and beats the next value by more than
+    a standard error. A value with nothing beyond it, such as `entropy_coef = 0`, does not count."""
     remedy = "A better value may lie beyond it, so the arm may be underrated. Extend the sweep that way."
     for arm, points in task.points.items():
         if len(scores := _choosing_scores(task, points)) < 2 or arm in task.results.dropped:
@@ -61,7 +62,8 @@ def _number(text: str) -> float:
 
 
 def unequal_tuning(task: Task) -> Iterator[Fault]:
-    """A normalizer's own option does not count, since the other arms have no such setting to tune."""
+    """An arm was tuned on other values of a `[train]` setting than the baseline. A normalizer's own option does not
+    count, since the other arms have no such setting to tune."""
     remedy = (
         "At `tuned`, the difference may come from the tuning. Give every arm the same grid, or compare at one point."
     )

@@ -125,7 +125,8 @@ QUIET = [
 
 
 def test_the_manual_has_every_kind_and_no_other():
-    assert set(re.findall(r"^\| `([a-z-]+)` \|", (ROOT / "docs" / "audit.md").read_text("utf-8"), re.M)) == set(CHECKS)
+    page = (ROOT / "docs/reference/audit.md").read_text("utf-8")
+    assert set(re.findall(r"^\| `([a-z-]+)` \|", page, re.M)) == set(CHECKS)
 
 
 @pytest.mark.slow

@@ -177,7 +177,7 @@ def examples(language, page="paper.md"):
 
 
 def test_the_manual_has_every_column_kind_and_key():
-    report, paper = ((ROOT / "docs" / page).read_text("utf-8") for page in ("report.md", "paper.md"))
+    report, known = ((ROOT / "docs" / page).read_text("utf-8") for page in ("report.md", "reference/keys.md"))
     every_feature()
     store({"none": flat(1, 2), "a": flat(2, 4)}, env="C-v0", **DESIGN)
     analysis.report("out", figures="none")
@@ -187,7 +187,7 @@ def test_the_manual_has_every_column_kind_and_key():
     assert f"`{','.join(gather('out').looks.columns)}`" in report
     assert [kind for kind in FIGURE_KINDS if f"`{kind}`" not in report] == []
     keys = {*Report.model_fields, *FigureOrder.model_fields, *TableOrder.model_fields, *TABLE_COLUMNS}
-    assert [key for key in keys.union(*TABLE_COLUMNS.values()) - {"figures", "tables"} if f"`{key}`" not in paper] == []
+    assert [key for key in keys.union(*TABLE_COLUMNS.values()) - {"figures", "tables"} if f"`{key}`" not in known] == []
 
 
 def test_the_papers_examples_run():
