@@ -4,11 +4,13 @@ Matplotlib's layout engines measure every tick several times, which for many sma
 """
 
 from collections.abc import Mapping
+from itertools import pairwise
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
+from matplotlib.ticker import FixedLocator
 
 from analysis.errors import InputError
 from analysis.reporting.figures.sheets import Panel
@@ -72,6 +74,7 @@ def arrange(
         axes.set_position((lefts[column] / width, bottoms[row] / height, wide / width, inner[row] / height))
         axes.xaxis.set_label_coords(0.5, -(drops[row, column] + _PAD / 2) / inner[row])
         axes.yaxis.set_label_coords(-(numbers[column] + _PAD) / wide, 0.5)
+        _thin(axes.xaxis)
     if xlabel:
         figure.supxlabel(figure_text(xlabel), x=(lefts[0] + lefts[-1] + wide) / 2 / width, y=_PAD / height)
     if ylabel:
@@ -112,6 +115,21 @@ def _reach(axis: Axis) -> float:
     boxes = [label.get_window_extent() for place, label in ticks if low <= place <= high]
     sizes = [box.width if axis is axis.axes.yaxis else box.height for box in boxes]
     return max(sizes, default=0) / axis.axes.figure.dpi + 0.05
+
+
+def _thin(axis: Axis) -> None:
+    """Where chosen numbers would run into each other, as a sweep's can, keep every second, or third, and so on."""
+    if not isinstance(axis.get_major_locator(), FixedLocator):
+        return
+    labels = sorted(axis.get_majorticklabels(), key=lambda label: label.get_position()[0])
+    if any(label.get_rotation() for label in labels):  # names, which no reader could fill in
+        return
+    boxes, gap = [label.get_window_extent() for label in labels], _PAD * axis.axes.figure.dpi
+    for every in range(1, len(labels) + 1):
+        if all(left.x1 + gap <= right.x0 for left, right in pairwise(boxes[::every])):
+            for index, label in enumerate(labels):
+                label.set_visible(index % every == 0)
+            return
 
 
 def _lines(text: str) -> int:

@@ -60,6 +60,23 @@ def test_many_arms_with_long_names_are_fit_to_print(kind, envs, width):
     assert figure.get_figheight() < 8
 
 
+@pytest.mark.parametrize(
+    ("arms", "values", "shown"),
+    [
+        (2, [0.01, 0.1, 1, 10, 100, 1000, 10000], ["0.01", "0.1", "1", "10", "100", "1000", "10000"]),
+        (7, [0.01, 0.1, 1, 10, 100, 1000, 10000], ["0.01", "10", "10000"]),
+        (2, [0.99, 0.9, 0.999, 0.995], ["0.9", "0.995"]),
+    ],
+)
+def test_a_sweeps_values_are_thinned_where_they_would_collide(arms, values, shown):
+    for env in ("A-v0", "B-v0"):
+        for value in values:
+            store({f"arm{at}": sound(str(at), 2) for at in range(arms)}, env=env, point=f"lr={value}")
+    figure = analysis.plot("out", "sweep")
+    assert_fit_to_print(figure, 6.75)
+    assert sorted(label.get_text() for label in figure.axes[-1].get_xticklabels()) == shown
+
+
 def test_a_figure_is_saved_at_its_size_whatever_the_users_settings():
     three_verdicts()
     with matplotlib.rc_context({"savefig.bbox": "tight", "font.size": 30, "pdf.fonttype": 3}):
