@@ -27,7 +27,8 @@ figures: $(INSTALLED)
 
 $(PACKED:%=%report): | $(INSTALLED)
 	rm -rf $@
-	$(BIN)/ablate report $(dir $(wildcard $(@D)/*/pack.json)) --out $@ --figures $(or $(FIGURES),auto) > /dev/null
+	$(BIN)/ablate report $(dir $(wildcard $(@D)/*/pack.json)) --out $@ --figures $(or $(FIGURES),auto) \
+		$(addprefix --style ,$(wildcard $(@D)/figures.toml)) > /dev/null
 
 # The original study's figures include four panels for each arm.
 results/published/paper-100k/report: FIGURES := all
