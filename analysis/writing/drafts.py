@@ -37,6 +37,7 @@ def replacing(out: Path, outgoing: Callable[[Sequence[str]], Collection[str]], l
             old = sorted(outgoing(new), key=lambda name: (name != last, name.startswith(".")))
             # Ctrl-C reaches only the main thread, which then waits for this one.
             with ThreadPoolExecutor(1) as thread:
+                thread.submit(lambda: None).result()  # a pool does not wait for a thread that it was still starting
                 thread.submit(_put_in_place, folder, aside, old, new).result()
         finally:
             _discard(draft, aside)

@@ -8,6 +8,7 @@ import shutil
 import signal
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -195,6 +196,23 @@ def test_a_kill_at_any_step_never_mixes_two_reports_and_the_next_one_clears_up(s
         if not stopped:
             break
     assert (seen[0], seen[-1], len(seen) > 10) == (old, new, True)
+
+
+def test_ctrl_c_while_a_thread_starts_leaves_a_whole_report(monkeypatch):
+    mine = earlier(shared=True)
+    start, rename, started = threading.Thread.start, Path.rename, []
+
+    def interrupted(thread):
+        start(thread)
+        started.append(thread)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(threading.Thread, "start", interrupted)
+    monkeypatch.setattr(Path, "rename", lambda *paths: (time.sleep(0.05), rename(*paths)))
+    with pytest.raises(KeyboardInterrupt):
+        publish("new")
+    started[0].join()
+    assert visible() == dict.fromkeys((*NAMES, "figures/stale.pdf"), "old") | mine
 
 
 @shared_or_not
