@@ -99,7 +99,7 @@ def test_the_weights_plug_in_the_torso_and_the_newer_built_ins_learn_cartpole():
         "none": {"weights": ["mine.py:MaxNorm", "decay"], "features": "rms-norm", "value": "hl-gauss"},
         "recent": {"observation": "sphere", "features": "l2", "value": "two-hot", "weights": "project"},
     }
-    study = write_study(algos=["ppo"], steps=60_000, train={"lr": 1e-3}, arms=arms)
+    study = write_study(algos=["ppo"], seeds=12, steps=60_000, train={"lr": 1e-3}, arms=arms)
     ablation.run(study, out="out", jobs=1, report=False)
     assert analysis.run_scores("out").groupby("arm")["final"].mean().gt(150).tolist() == [True] * 3
 
