@@ -51,13 +51,14 @@ def estimate(rounds: Sequence[Sequence[Cohort]], devices: Sequence[str]) -> Esti
         kinds.setdefault(cohort_key(cohort.runs[0]), []).append(cohort)
     workers = min(len(devices), max(map(len, rounds)))
     threads = max(usable_cores() // workers, 1)  # the cores that each worker's emulators have while all are busy
-    per_run = {}
+    # Of each kind, the cohort with the most normalizers, so that the estimate errs on the long side.
+    heaviest = [
+        max(alike, key=lambda cohort: sum(len(run.settings.normalizers) for run in cohort.runs))
+        for alike in kinds.values()
+    ]
     with ProcessPoolExecutor(max_workers=1) as executor:
-        for kind, alike in kinds.items():
-            # The cohort with the most normalizers, so that the estimate errs on the long side.
-            heaviest = max(alike, key=lambda cohort: sum(len(run.settings.normalizers) for run in cohort.runs))
-            per_run[kind] = executor.submit(_trial, heaviest, devices[0], threads).result() / len(heaviest.runs)
-        memory = executor.submit(_peak_memory).result()
+        seconds, memory = executor.submit(_trials, heaviest, devices[0], threads).result()
+    per_run = dict(zip(kinds, seconds, strict=True))
     return Estimate([_duration(cohorts, per_run, workers) for cohorts in rounds], workers, memory)
 
 
@@ -67,6 +68,11 @@ def _duration(cohorts: Sequence[Cohort], per_run: Mapping[object, float], worker
         left = 1 - cohort.start / cohort.runs[0].settings.steps
         loads[loads.index(min(loads))] += per_run[cohort_key(cohort.runs[0])] * left * len(cohort.runs)
     return max(loads)
+
+
+def _trials(cohorts: Sequence[Cohort], device: str, threads: int) -> tuple[list[float], int | None]:
+    """Each cohort's seconds per run, and the peak memory. One job: between two, loky replaces a process that grew."""
+    return [_trial(cohort, device, threads) / len(cohort.runs) for cohort in cohorts], _peak_memory()
 
 
 def _trial(cohort: Cohort, device: str, threads: int) -> float:
