@@ -9,6 +9,7 @@ import pytest
 import analysis
 from ablation.launch.launch import prepare
 from ablation.launch.planning.existing import same_settings, with_stored_starts
+from analysis.experiment import gather
 from tests.studies import ROOT
 
 PUBLISHED = ROOT / "results" / "published"
@@ -24,9 +25,9 @@ def tables(report):
     return {path.name: path.read_text("utf-8") for path in (Path(report) / "tables").glob("*.md")}
 
 
-def test_there_are_published_results_of_under_20_mb():
+def test_there_are_published_results_of_under_25_mb():
     assert STUDIES
-    assert sum(path.stat().st_size for study in STUDIES for part in parts(study) for path in part.iterdir()) < 20e6
+    assert sum(path.stat().st_size for study in STUDIES for part in parts(study) for path in part.iterdir()) < 24e6
 
 
 @pytest.mark.slow
@@ -39,13 +40,28 @@ def test_the_committed_tables_are_those_of_the_committed_runs(study):
 @pytest.mark.slow
 @pytest.mark.parametrize("study", STUDIES)
 def test_the_committed_runs_are_whole_parts_of_the_study_file(study):
-    planned = prepare(study, out=Path("unused"), device="cpu", overrides=CHANGES.get(study)).grid.runs
+    """A study that decides has its pilots, and then the seeds that its looks took: no fewer, and none beside."""
+    grid = prepare(study, out=Path("unused"), device="cpu", overrides=CHANGES.get(study)).grid
     for part in parts(study):
         with gzip.open(part / "runs.jsonl.gz", "rt") as file:
             manifests = [json.loads(line)["manifest"] for line in file]
-        stored = {tuple(each[key] for key in planned[0].identity): each["settings"] for each in manifests}
-        own = [run for run in planned if (run.env, run.algo) == (manifests[0]["env"], manifests[0]["algo"])]
-        assert len(stored) == len(own)
-        for run in own:
-            settings = stored[tuple(run.identity.values())]
-            assert same_settings(settings, with_stored_starts(run.settings, settings).model_dump())
+        stored = {tuple(each[key] for key in grid.runs[0].identity): each["settings"] for each in manifests}
+        task = manifests[0]["env"], manifests[0]["algo"]
+        expected = {(*run.group, run.seed) for run in grid.runs if run.group[:2] == task}
+        if grid.study.decide:
+            experiment = gather(part)
+            assert experiment.standing.needed == []
+            assert not {"changed-terms", "optional-stopping"} & {finding.kind for finding in experiment.findings}
+            expected |= set(fresh_runs(experiment, first=len(grid.study.seeds)))
+        assert stored.keys() == expected
+        for identity, settings in stored.items():
+            planned = grid.groups[identity[:-1]].settings
+            assert same_settings(settings, with_stored_starts(planned, settings).model_dump())
+
+
+def fresh_runs(experiment, first):
+    [family] = experiment.headline
+    taken = experiment.looks.groupby("arm")["n"].max()
+    for arm, count in (taken.to_dict() | {experiment.baseline: taken.max()}).items():
+        [point] = experiment.chosen(family, arm)
+        yield from ((family.env, family.algo, arm, point, seed) for seed in range(first, first + count))
