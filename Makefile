@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo quick test lowest bench gpu reference
+.PHONY: demo quick test lowest bench gpu kernels reference
 
 demo: $(INSTALLED)
 	$(BIN)/ablate run demo
@@ -34,6 +34,18 @@ reference: $(INSTALLED)
 gpu: $(INSTALLED)
 	$(BIN)/pytest -m cuda -n auto --maxprocesses 4
 	$(BIN)/python -m benchmarks.gpu
+
+# The GPU's kernel without a GPU: run by Triton's interpreter, and then built for an H100.
+kernels: export PYTHONPATH := $(CURDIR)/.venv-triton/site-packages
+kernels: $(INSTALLED) .venv-triton/.installed
+	ABLATE_KERNEL=triton TRITON_INTERPRET=1 $(BIN)/pytest -n auto --maxprocesses 4 -m "not cuda" \
+		-W ignore:::triton.runtime.interpreter $(addprefix tests/kernels/test_,operators.py training.py gpu.py)
+	$(BIN)/pytest -n auto --maxprocesses 4 tests/kernels/test_gpu_build.py
+
+# Apart from .venv, since the interpreter fails with NumPy 2.4.
+.venv-triton/.installed: | $(INSTALLED)
+	$(BIN)/python -m pip install --quiet --no-deps --upgrade --target $(@D)/site-packages triton==3.6.0 numpy==2.3.5
+	touch $@
 
 .venv-rejax/.installed: benchmarks/rejax-requirements.txt
 	$(PYTHON) -m venv .venv-rejax

@@ -1,1 +1,1 @@
-"""The fused CPU kernel: C that does in one pass what torch does in many. torch's version of each is the reference."""
+"""Operators that do in one pass what torch does in many: C on a CPU, and Triton on a GPU. torch is the reference."""

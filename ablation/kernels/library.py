@@ -1,16 +1,31 @@
-"""Finding the compiled kernel for this CPU."""
+"""Finding the kernel for a device: the compiled one for this CPU, or Triton."""
 
 import ctypes
 import functools
 import os
 import warnings
 from contextlib import suppress
+from importlib.util import find_spec
 from pathlib import Path
 
 import platformdirs
 import torch
 
 from ablation.kernels import building
+
+TRITON = "triton"
+
+
+def kernel_for(device: str) -> str | None:
+    """The kernel that run.json names for this type of device, or None for the torch path."""
+    if (device == "cuda" and os.environ.get("ABLATE_KERNEL") == TRITON) or (device == "cpu" and is_interpreted()):
+        return TRITON if _has_triton() else None
+    return instructions() if device == "cpu" else None
+
+
+def is_interpreted() -> bool:
+    """Whether a CPU runs the GPU's kernel, very slowly, in order to check it."""
+    return os.environ.get("ABLATE_KERNEL") == TRITON and os.environ.get("TRITON_INTERPRET") == "1"
 
 
 def instructions() -> str | None:
@@ -37,6 +52,13 @@ def load() -> ctypes.CDLL | None:
             stacklevel=1,
         )
         return None
+
+
+@functools.cache
+def _has_triton() -> bool:
+    if not (found := find_spec("triton") is not None):
+        warnings.warn("ABLATE_KERNEL=triton needs the package triton, so training takes the torch path", stacklevel=1)
+    return found
 
 
 def _widest() -> str:

@@ -1,4 +1,4 @@
-"""The kernel's operators. Each is a function in c/, which says what it computes."""
+"""The kernel's operators. Each is a function in c/, which says what it computes, and another in gpu/."""
 
 from collections.abc import Sequence
 from typing import Any

@@ -1,4 +1,4 @@
-"""MLPs and their policies in the CPU kernel. They compute what their base classes do, with other rounding."""
+"""MLPs and their policies in the kernel. They compute what their base classes do, with other rounding."""
 
 from collections.abc import Sequence
 from functools import cached_property

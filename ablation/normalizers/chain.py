@@ -102,10 +102,8 @@ class Stage:
         if self._fused and before.shape == after.shape and before.dtype == after.dtype == torch.float32:
             flags = (None if x is None else x.bool() for x in (clipped, floored))
             operators.tally(before.flatten(1), after.flatten(1), *flags, active, self.sums, centred)
-            return
-        share = None if clipped is None else clipped.count_nonzero(1).double() / clipped.shape[1]
-        sums = effects.tally(before, after, share, floored, centred=centred)
-        self.sums += sums if active is None else torch.where(active[:, None], sums, 0)
+        else:
+            effects.add_tally(before, after, clipped, floored, active, self.sums, centred=centred)
 
 
 def where_run(chosen: Tensor, x: Tensor, other: Tensor) -> Tensor:

@@ -26,6 +26,22 @@ def tally(
     return torch.stack([*squares, *spreads, count, *(count * share for share in shares)], 1)
 
 
+def add_tally(
+    before: Tensor,
+    after: Tensor,
+    clipped: Tensor | None,
+    floored: Tensor | None,
+    active: Tensor | None,
+    sums: Tensor,
+    *,
+    centred: bool,
+) -> None:
+    """To the `sums` of the `active` runs, or of all. `clipped` has a flag for each value."""
+    share = None if clipped is None else clipped.count_nonzero(1).double() / clipped.shape[1]
+    new = tally(before, after, share, floored, centred=centred)
+    sums += new if active is None else torch.where(active[:, None], new, 0)
+
+
 def summarize(sums: Tensor, *, clips: bool) -> dict[str, Tensor]:
     """The columns of updates.csv, each `[runs]`. 0/0 is NaN."""
     before, after, difference, spread_before, spread_after, count, clipped, *floored = sums.T

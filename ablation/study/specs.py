@@ -25,7 +25,7 @@ class RunSpec:
     sources: Sources
     info: tuple[str, ...] = ()  # the keys of the environment's `info` to record, which change nothing that is learned
     values: Table = field(default_factory=dict)  # those of its point, by key
-    kernel: bool = True  # whether a CPU may train it with the fused kernel
+    kernel: bool = True  # whether the fused kernel may train it
     orders: Orders | None = None  # of its minibatches, if its folder has settled that; or else its device does
 
     @property

@@ -11,20 +11,25 @@ from ablation.envs.interface import Spaces
 from ablation.kernels import library
 from ablation.networks.actions import ActionScale
 from ablation.networks.fused import FLAT
-from ablation.networks.torso import Normalize
+from ablation.networks.torso import Normalize, has_convolutions
 from ablation.state.tree import StateTree
 from ablation.streams import Stream, generator
 from ablation.study.specs import RunSpec
-from ablation.training import grouping
+from ablation.training import grouping, references
 from ablation.training.architecture import network_of
 from ablation.training.objectives import OBJECTIVES
 from ablation.training.optimizers import OPTIMIZERS
 from ablation.training.sites import Sites
 
+_WORTH_COMPILING = 100_000  # agent steps a run: a guess at how many repay the seconds that Triton takes to start
+
 
 def kernel_of(run: RunSpec, device: str) -> str | None:
-    """The instruction set of the CPU kernel that trains the run here, or None for the torch path."""
-    return library.instructions() if device == "cpu" and run.kernel else None
+    """The kernel that trains the run here, or None for the torch path. What happens to be cached plays no part."""
+    kind = torch.device(device).type
+    kernel = library.kernel_for(kind) if run.kernel else None
+    is_brief = kind == "cuda" and run.settings.steps < _WORTH_COMPILING
+    return None if kernel == library.TRITON and (is_brief or has_convolutions(run.settings.train.network)) else kernel
 
 
 class Agent:
@@ -34,7 +39,10 @@ class Agent:
         self.spaces, self.evaluation = spaces, first.settings.evaluation
         self.hyperparameters = grouping.hyperparameters(runs, device)
         self.reuses_maps = all(map(grouping.reuses_maps, runs))
-        self.fused = kernel_of(first, device.type) is not None
+        kernel = kernel_of(first, device.type)
+        self.fused = kernel is not None
+        if kernel == library.TRITON:
+            references.register()
         self.objective = OBJECTIVES[first.algo]
         self.network = network = network_of(first.settings, first.algo, spaces, first.sources, fused=self.fused)
         self.playable = ActionScale(train.action_bounds, spaces.bounds, device)

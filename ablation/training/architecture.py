@@ -19,7 +19,7 @@ from ablation.study.settings import Settings
 
 
 def network_of(settings: Settings, algo: str, spaces: Spaces, sources: Sources, *, fused: bool = False) -> ActorCritic:
-    """With `fused` it is the CPU kernel's, if that can take it. Raises `InputError` if it cannot be built."""
+    """With `fused` it is the kernel's, if that can take it. Raises `InputError` if it cannot be built."""
     train = settings.train
     spec = Spec(observation_shape=spaces.observation_shape, num_envs=train.num_envs, parameter_shapes={})
     observation, features, value = (

@@ -6,6 +6,8 @@ from functools import reduce
 
 import torch
 
+PRECISION = "float32"  # of the networks' products, as run.json has it: never TF32
+
 # Parents first: one that only inherits its precision then needs no change, and goes on inheriting afterwards.
 _BACKENDS = ("", "cudnn", "cudnn.conv", "cudnn.rnn", "cuda.matmul", "mkldnn.matmul", "mkldnn.conv", "mkldnn.rnn")
 

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cache, cached_property
 
 import torch
 from torch import Tensor
@@ -14,6 +14,17 @@ from ablation.kernels import operators
 _TINY = 1e-37
 
 
+def gradient_norms(gradient: Tensor, spans: Sequence[slice]) -> tuple[Tensor, ...]:
+    """Those of the whole gradient, the actor's part and the critic's, each `[runs]`."""
+    torso, actor, critic = (torch.linalg.vector_norm(gradient[:, span], dim=1) for span in spans)
+    return (torso.square() + actor.square() + critic.square()).sqrt(), actor, critic
+
+
+@cache
+def _log_decays(device: torch.device) -> Tensor:
+    return torch.tensor([0.9, 0.999], dtype=torch.float64, device=device).log()
+
+
 def _average_squares(average: Tensor, gradient: Tensor, decay: float) -> Tensor:
     torch.add(average.new_full((), _TINY), average, alpha=decay, out=average)
     return average.addcmul_(gradient, gradient, value=1 - decay)
@@ -23,15 +34,21 @@ class Optimizer(ABC):
     not_state = ("_scratch",)
 
     def __init__(
-        self, parameters: Tensor, eps: float, blocks: Sequence[tuple[slice, slice]] = (), *, fused: bool = False
+        self,
+        parameters: Tensor,
+        eps: float,
+        blocks: Sequence[tuple[slice, slice]] = (),
+        *,
+        fused: bool = False,
+        state: dict[str, Tensor] | None = None,
     ):
         """`blocks` may split the buffer into contiguous parts, each with one learning rate and count of steps.
 
         Adam and RMSprop then take one pass over memory instead of six or seven, with other rounding. So they do
-        with `fused`, in the CPU kernel.
+        with `fused`, in the kernel. `state` is that of another, to go on from.
         """
         self._parameters, self._eps, self._blocks, self._fused = parameters, eps, blocks, fused
-        self.state = self._initial_state()  # each is `[runs, ...]`, and changes in place
+        self.state = state or self._initial_state()  # each is `[runs, ...]`, and changes in place
 
     def step(self, gradient: Tensor, lr: Tensor, active: Tensor | None = None) -> None:
         """Runs that `[runs]` booleans leave out keep their parameters and state."""
@@ -81,7 +98,7 @@ class Adam(Optimizer):
 
     def _initial_state(self) -> dict[str, Tensor]:
         zeros = torch.zeros_like(self._parameters)
-        self._log_decays = zeros.new_tensor([0.9, 0.999], dtype=torch.float64).log()
+        _log_decays(zeros.device)  # now, since making it has a GPU wait for the host
         return {"mean": zeros, "square": zeros.clone(), "steps": zeros.new_zeros(len(zeros), 1)}
 
     def _step(self, gradient: Tensor, lr: Tensor) -> None:
@@ -92,7 +109,7 @@ class Adam(Optimizer):
         mean = self.state["mean"].lerp_(gradient, 0.1)
         square = _average_squares(self.state["square"], gradient, 0.999)
         # The bias corrections go into eps and the step size, which saves two passes over the buffer.
-        mean_bias, square_bias = (1 - (steps * self._log_decays).exp()).float().split(1, 1)
+        mean_bias, square_bias = (1 - (steps * _log_decays(steps.device)).exp()).float().split(1, 1)
         root = square_bias.sqrt()
         divisor = torch.sqrt(square, out=self._scratch).add_(self._eps * root)
         self._descend(mean, divisor, lr * (root / mean_bias))

@@ -17,7 +17,8 @@ from ablation.networks.torso import Maps
 from ablation.normalizers.chain import Known, where_run
 from ablation.training.agent import Agent
 from ablation.training.batches import Batch, minibatches, prepare
-from ablation.training.objectives import clipped_surrogate
+from ablation.training.objectives import clipped_surrogate, policy_terms
+from ablation.training.optimizers import gradient_norms
 from ablation.training.rollout import Rollout
 
 _PER_STEP = (
@@ -134,22 +135,16 @@ def _policy_terms(
         objective = batch.log_probabilities, advantages, clip, agent.hyperparameters.entropy_coef
         terms, surrogate = policy.loss(batch.actions, *objective, clips=agent.objective is clipped_surrogate)
         return terms.unbind(1), surrogate
-    log_probabilities = policy.log_probability(batch.actions)
-    loss = agent.objective(log_probabilities, batch.log_probabilities, advantages, clip)
-    log_ratios = log_probabilities.detach() - batch.log_probabilities
-    excess = log_ratios.expm1()
-    clipped = (excess.abs() > clip[:, None]).float().mean(1) if agent.train.clip else torch.zeros_like(clip)
-    return (loss, policy.entropy().mean(1), (excess - log_ratios).mean(1), clipped), None
+    acted = batch.actions, batch.log_probabilities
+    return policy_terms(agent.objective, policy, *acted, advantages, clip, clips=bool(agent.train.clip)), None
 
 
 def _norms(agent: Agent, gradient: Tensor) -> Sequence[Tensor]:
-    """Those of the whole gradient, the actor's part and the critic's, each `[runs]`."""
     spans = agent.network.spans
     if agent.fused:
         norms: Tensor = operators.norms(gradient, spans[1].start, spans[1].stop)
         return norms.unbind(1)
-    torso, actor, critic = (torch.linalg.vector_norm(gradient[:, span], dim=1) for span in spans)
-    return (torso.square() + actor.square() + critic.square()).sqrt(), actor, critic
+    return gradient_norms(gradient, spans)
 
 
 def _normalize_weights(agent: Agent, slowing: float | Tensor, active: Tensor | None) -> None:

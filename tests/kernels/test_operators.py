@@ -1,4 +1,7 @@
-"""Each operator against the torch code that it stands in for, run in float64."""
+"""Each operator against the torch code that it stands in for, run in float64.
+
+On a CPU that is the C, or under `make kernels` the Triton.
+"""
 
 import math
 from itertools import accumulate, pairwise
@@ -13,14 +16,23 @@ from torch.testing import assert_close
 from ablation.envs.tensor import TensorEnvs
 from ablation.envs.tensor.classic import CLASSIC, Pendulum
 from ablation.kernels import library, operators
+from ablation.kernels.binding import OPERATORS
 from ablation.networks.distributions import Categorical, Gaussian
 from ablation.normalizers import effects
 from ablation.training.objectives import clipped_surrogate, policy_gradient
 from ablation.training.optimizers import OPTIMIZERS
 from ablation.training.returns import generalized_advantages
-from tests.studies import CPU
 
-pytestmark = pytest.mark.skipif(library.instructions() is None, reason="needs the CPU kernel")
+
+@pytest.fixture(autouse=True, params=["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
+def _on_each_device(request, monkeypatch):
+    if request.param == "cpu" and not library.kernel_for("cpu"):
+        pytest.skip("needs the CPU kernel")
+    for operator in OPERATORS.values():
+        monkeypatch.setattr(operator, "reference", None)  # or a wrong result would be replaced by torch's
+    with torch.device(request.param):
+        yield
+
 
 seeds = st.integers(0, 2**31)
 counts = st.integers(1, 110)  # past two chunks of samples
@@ -104,6 +116,7 @@ def test_bits_depend_on_neither_other_runs_nor_other_samples(seed, samples, shap
     assert torch.equal(net.backward(x, hidden, slopes, own), net.backward(x, hidden, slopes)[own])
 
 
+@pytest.mark.slow
 def test_tanh_is_within_five_roundings_of_exact():
     sizes = torch.cat([torch.logspace(-30, 38, 20_000), torch.linspace(0, 12, 200_000), torch.tensor([math.inf])])
     x, net = torch.cat([sizes, -sizes, torch.tensor([math.nan])]), Net(1, 1, [4], [4], relu=False)
@@ -212,7 +225,9 @@ def test_effects(seed, count, centred, flagged):
 @pytest.mark.parametrize("task", [*CLASSIC.values(), Pendulum(g=3)], ids=[*CLASSIC, "g=3"])
 def test_classic_tasks(task):
     torch.manual_seed(0)
-    ours, theirs = (TensorEnvs(task, np.random.default_rng(0).spawn(2), 300, CPU) for _ in range(2))
+    ours, theirs = (
+        TensorEnvs(task, np.random.default_rng(0).spawn(2), 300, torch.get_default_device()) for _ in range(2)
+    )
     ours.fuse()
     ours.reset(), theirs.reset()
     ends = torch.zeros(2)

@@ -1,4 +1,4 @@
-"""Training with the kernel, against the torch path."""
+"""Training with the kernel, against the torch path. Under `make kernels` it is the GPU's."""
 
 import numpy as np
 import pytest
@@ -7,11 +7,17 @@ import torch
 import ablation
 from ablation.kernels import library
 from ablation.networks.fused import FusedActorCritic
+from ablation.networks.torso import has_convolutions
 from ablation.training import loop
 from tests.launch.faulty import manifests
 from tests.studies import EVERY_POLICY, EVERY_SITE, PLUGINS, learned, make_agent, write_study
 
-pytestmark = [pytest.mark.skipif(library.instructions() is None, reason="needs the CPU kernel"), pytest.mark.slow]
+pytestmark = [
+    pytest.mark.skipif(library.kernel_for("cpu") is None, reason="needs the CPU kernel"),
+    pytest.mark.filterwarnings("error:the GPU kernel", "error:.*could not be recorded"),
+    pytest.mark.slow,
+]
+only_in_c = pytest.mark.skipif(library.is_interpreted(), reason="is about the CPU kernel")
 
 SMALL = {"num_envs": 3, "rollout": 7, "hidden": [13, 6], "lr": 3e-3, "entropy_coef": 0.1}
 
@@ -44,7 +50,8 @@ def test_it_learns_what_the_torch_path_does(env, algo, train, arm, fused_layers,
         return agent, agent.parameters - start, np.stack([row for row in rows if row is not None])
 
     agent, moved, statistics = trained()
-    assert (agent.fused, isinstance(agent.network, FusedActorCritic)) == (True, fused_layers)
+    fused = not (library.is_interpreted() and has_convolutions(agent.train.network))
+    assert (agent.fused, isinstance(agent.network, FusedActorCritic)) == (fused, fused_layers)
     monkeypatch.setenv("ABLATE_KERNEL", "0")
     reference, expected, expected_statistics = trained()
     assert not reference.fused
@@ -52,6 +59,7 @@ def test_it_learns_what_the_torch_path_does(env, algo, train, arm, fused_layers,
     np.testing.assert_allclose(statistics, expected_statistics, rtol=1e-3, atol=1e-4)
 
 
+@only_in_c
 def test_frames_train_alike_as_bytes_and_as_the_floats_that_a_neighbours_normalizer_needs(numerics):
     def trained(**others):
         keys = {"envs": [f"{PLUGINS}:pixels"], "algos": ["a2c"], "seeds": 1, "train": SMALL}
@@ -69,6 +77,7 @@ def train(out, **options):
     return [each["kernel"] for each in manifests(out)]
 
 
+@only_in_c
 def test_a_folder_stays_on_the_path_that_it_was_begun_on(monkeypatch):
     kernel = library.instructions()
     assert train("fused", seeds=1) == [kernel]
@@ -82,6 +91,7 @@ def test_a_folder_stays_on_the_path_that_it_was_begun_on(monkeypatch):
     assert learned("fused") != learned("whole")
 
 
+@only_in_c
 def test_a_resume_without_the_kernel_is_not_called_exact(monkeypatch):
     train("out", seeds=1, steps=200)
     monkeypatch.setenv("ABLATE_KERNEL", "0")

@@ -132,7 +132,7 @@ CLASSIC: dict[str, Dynamics] = {
     "MountainCar-v0": MountainCar(),
     "MountainCarContinuous-v0": MountainCarContinuous(),
 }
-# The CPU kernel's number for each. It does not know a subclass.
+# The kernel's number for each. It does not know a subclass.
 _FUSED = {type(task): list(operators.TASKS).index(type(task).__name__) for task in CLASSIC.values()}
 
 
@@ -143,7 +143,7 @@ def can_fuse(task: Dynamics) -> bool:
 def fused_step(
     task: Dynamics, time_limit: int, state: Tensor, age: Tensor, actions: Tensor, starts: Tensor
 ) -> tuple[Tensor, Tensor, Step]:
-    """`TensorEnvs.step` in the CPU kernel: the next state and age, and the step."""
+    """`TensorEnvs.step` in the kernel: the next state and age, and the step."""
     played = (actions, None) if task.spaces.discrete else (None, actions[..., 0])
     numbers = *task.spaces.observation_shape, _FUSED[type(task)], time_limit, getattr(task, "_pull", 0.0)
     state, age, observations, cut_off, rewards, *ends = operators.step_classic(state, starts, age, *played, *numbers)

@@ -13,6 +13,20 @@ from ablation.envs.tensor.dynamics import Dynamics
 from ablation.streams.blocks import Uniforms
 
 
+def advance_and_restart(
+    dynamics: Dynamics, time_limit: int, state: Tensor, age: Tensor, actions: Tensor, draws: Tensor
+) -> tuple[Tensor, ...]:
+    """The next state and age, the state before any restart, the rewards, and `terminated`, `truncated`, `finished`."""
+    reached, rewards, terminated = dynamics.advance(state, actions)
+    age = age + 1
+    truncated = (age >= time_limit) & ~terminated
+    finished = terminated | truncated
+    if noise := dynamics.noise:
+        reached = torch.cat([reached[:-noise], draws[-noise:]])
+    state = torch.where(finished, dynamics.begin(draws), reached)
+    return state, age.masked_fill(finished, 0), reached, rewards, terminated, truncated, finished
+
+
 class TensorEnvs:
     def __init__(
         self,
@@ -30,7 +44,7 @@ class TensorEnvs:
         self._fused = False
 
     def fuse(self) -> None:
-        """Step in the CPU kernel from now on, if that has the task."""
+        """Step in the kernel from now on, if that has the task."""
         self._fused = classic.can_fuse(self._dynamics) and not self._info
 
     def draw_starts(self, steps: int) -> Tensor:
@@ -56,15 +70,9 @@ class TensorEnvs:
                 self._dynamics, self.time_limit, self.state, self.age, actions, next(self._restarts)
             )
             return step
-        reached, rewards, terminated = self._dynamics.advance(self.state, actions)
-        age = self.age + 1
-        truncated = (age >= self.time_limit) & ~terminated
-        finished = terminated | truncated
-        draws = next(self._restarts)
-        if noise := self._dynamics.noise:
-            reached = torch.cat([reached[:-noise], draws[-noise:]])
-        self.state = torch.where(finished, self._dynamics.begin(draws), reached)
-        self.age = age.masked_fill(finished, 0)
+        self.state, self.age, reached, rewards, terminated, truncated, finished = advance_and_restart(
+            self._dynamics, self.time_limit, self.state, self.age, actions, next(self._restarts)
+        )
         cut_off = self._observe(reached)
         return Step(self._observe(self.state), rewards, terminated, truncated, finished, cut_off, self._report(reached))
 

@@ -11,6 +11,7 @@ from typing import Any
 import torch
 
 from ablation.envs.lookup import EnvSource
+from ablation.kernels import trials
 from ablation.launch.planning import existing
 from ablation.launch.planning.cohorts import Cohort
 from ablation.launch.workers import progress, signals
@@ -22,7 +23,7 @@ from ablation.study.specs import RunSpec
 from ablation.training.agent import Agent, kernel_of
 from ablation.training.loop import train
 from ablation.training.noise import default_orders
-from ablation.training.numerics import reproducible
+from ablation.training.numerics import PRECISION, reproducible
 from ablation.training.random_policy import random_score
 from ablation.training.recording import Recorder
 
@@ -52,7 +53,7 @@ class Workplace:
 
     def open(self, runs: Sequence[RunSpec], device: str) -> list[RunWriter]:
         """Take up the folders of one cohort."""
-        where = {"device": device, "processor": processor(device)}
+        where = {"device": device, "processor": processor(device), "precision": PRECISION}
         writer = partial(
             RunWriter, cohort=len(runs), same_settings=existing.same_settings, tensorboard=self.tensorboard
         )
@@ -86,14 +87,19 @@ def _train(
     cohort: Cohort, writers: Sequence[RunWriter], place: Workplace, seat: Seat, heartbeat: progress.Heartbeat
 ) -> None:
     steps, seeds = cohort.runs[0].settings.steps, [run.seed for run in cohort.runs]
+    trials.fallbacks.clear()
     agent = Agent(cohort.runs, cohort.source.spaces, torch.device(seat.device))
     beat, flush, checkpoint = map(_Timer, (progress.INTERVAL, _FLUSH_INTERVAL, place.checkpoint_every))
-    info, orders = cohort.runs[0].info, cohort.runs[0].orders
+    info, orders, fallbacks = cohort.runs[0].info, cohort.runs[0].orders, set[str]()
     with (
         closing(Recorder(agent, writers, steps)) as recorder,
         closing(train(agent, cohort.source, seeds, steps, seat.threads, recorder.resume(), info, orders)) as iterations,
     ):
         for iteration in iterations:
+            if fallbacks != trials.fallbacks:
+                fallbacks |= trials.fallbacks
+                for writer in writers:
+                    writer.describe(torch_operators=sorted(fallbacks))
             recorder.record(iteration)
             stopping = bool(signals.requested)
             if beat.is_due():
