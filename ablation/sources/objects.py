@@ -49,6 +49,8 @@ def array_hash(value: Any) -> object:
     """Of an array or a tensor of numbers. None for anything else."""
     if "torch" in sys.modules and sys.modules["torch"].is_tensor(value):
         return str(value.dtype), array_hash(np.array(value.detach().cpu().to_dense().tolist()))
+    if value is np.ma.masked:  # an array that cannot give its bytes
+        return "masked"
     if isinstance(value, np.ndarray | np.generic) and not value.dtype.hasobject:
         return str(value.dtype), value.shape, hashlib.sha256(value.tobytes()).hexdigest()
     return None

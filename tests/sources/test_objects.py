@@ -169,3 +169,11 @@ print(sources.fingerprint(sources.adopt(Mine)))
     environment = os.environ | {"PYTHONPATH": str(ROOT), "PYTHONHASHSEED": "7"}
     output = subprocess.check_output([sys.executable, "-c", worker], input=pickle.dumps(sources), env=environment)
     assert output.decode().split() == ["495.0", "6", "float", expected]
+
+
+def test_numpys_masked_constant_is_a_value_like_any_other():
+    def fingerprint(value):
+        Path("mine.py").write_text(f"import numpy as np\nGAP = {value}\ndef fill():\n    return GAP")
+        return Sources(Path.cwd()).fingerprint("mine.py:fill")
+
+    assert fingerprint("np.ma.masked") == fingerprint("np.ma.masked") != fingerprint("np.float64(0)")
