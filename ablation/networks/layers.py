@@ -14,6 +14,8 @@ from ablation.networks.layout import padded
 Fused = Literal["tanh", "relu"] | None  # the activations that a layer can apply itself
 Weights = Mapping[str, Tensor]  # from `Layout.stored`, with a run axis
 
+_MANY_IMAGES = 4096  # of a whole cohort: on an H200, small-cnn's two ways take as long at this many
+_MOST_PATCH_VALUES = 1 << 28  # a GiB
 _ONE = torch.ones(())
 _SLOW_TANH = "Intel" not in cpu_model()  # torch's is MKL's, which is fast only there
 
@@ -150,6 +152,26 @@ def convolve_grouped(
     known = None if known is None else _side_by_side(known)
     result = _Convolution.apply(_side_by_side(x), weight, bias.flatten(), stride, len(x), known, relu)
     return torch.unflatten(result.permute(0, 2, 3, 1), 3, (len(x), -1)).movedim(3, 0)
+
+
+def convolve_patches(
+    x: Tensor, kernels: Tensor, bias: Tensor, stride: int, known: Tensor | None = None, relu: bool = True
+) -> Tensor:
+    """As `convolve_each`, as one batched product of the kernels with a copy of every patch."""
+    size = kernels.shape[2]
+    patches = x.unfold(2, size, stride).unfold(3, size, stride).movedim(4, -1)
+    known = None if known is None else known.flatten(1, 3)
+    result = dense(patches.flatten(4).flatten(1, 3), kernels.flatten(2).mT, bias, "relu" if relu else None, known)
+    return result.view(*patches.shape[:4], -1)
+
+
+def convolve_by_shape(
+    x: Tensor, kernels: Tensor, bias: Tensor, stride: int, known: Tensor | None = None, relu: bool = True
+) -> Tensor:
+    """A GPU's choice. cuDNN's deterministic grouped gradient is slow until it has thousands of images."""
+    copied = x.numel() * (kernels.shape[2] / stride) ** 2  # about
+    few = x.shape[0] * x.shape[1] < _MANY_IMAGES and copied <= _MOST_PATCH_VALUES
+    return (convolve_patches if few else convolve_grouped)(x, kernels, bias, stride, known, relu)
 
 
 def _side_by_side(x: Tensor) -> Tensor:

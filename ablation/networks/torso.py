@@ -11,8 +11,8 @@ from torch.nn import functional
 from ablation.networks.layers import (
     Fused,
     Weights,
+    convolve_by_shape,
     convolve_each,
-    convolve_grouped,
     named_dense,
     pad_matrices,
     without_tail,
@@ -79,7 +79,7 @@ class Torso:
         maps, normalize = {} if maps is None else maps, _layer_norm if self._layer_norm else normalize
         fused, activate = None if normalize else _FUSED.get(self._activation), _ACTIVATIONS[self._activation]
         # A CPU gains nothing from grouping, and each run must keep its own rounding there.
-        convolve = self.convolve_on_cpu if x.is_cpu else convolve_grouped
+        convolve = self.convolve_on_cpu if x.is_cpu else convolve_by_shape
         for name, stride in self._strides.items():
             kernels, bias = weights[f"{name}.weight"], weights[f"{name}.bias"]
             x = maps[name] = convolve(x, kernels, bias, stride, maps.get(name), relu=fused == "relu")

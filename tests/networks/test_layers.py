@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn import functional
 
+from ablation.networks import layers
 from ablation.networks.actor_critic import ActorCritic
 from ablation.networks.layers import convolve_each, convolve_grouped, dense
 from ablation.networks.torso import fits, smallest_image
@@ -51,7 +52,7 @@ def test_tanh_is_accurate_over_the_whole_range():
     torch.testing.assert_close(result.double(), x.double().tanh(), rtol=0, atol=2e-7)
 
 
-@pytest.mark.parametrize("convolve", [convolve_each, convolve_grouped])
+@pytest.mark.parametrize("convolve", [convolve_each, convolve_grouped, layers.convolve_patches])
 @pytest.mark.parametrize("known", [False, True])
 def test_convolutions_are_each_runs_own(convolve, known):
     inputs = normal(3, 2, 9, 11, 4), normal(3, 5, 3, 3, 4), normal(3, 5)
@@ -61,6 +62,22 @@ def test_convolutions_are_each_runs_own(convolve, known):
     ]
     result = convolve(*inputs, 2, torch.stack(expected).detach() if known else None)
     assert_same_with_gradients(result, torch.stack(expected), inputs)
+
+
+@pytest.mark.parametrize(
+    ("shape", "chosen"),
+    [
+        ((2, 80, 84, 84), "patches"),
+        ((16, 80, 84, 84), "patches"),
+        ((16, 256, 20, 20), "grouped"),
+        ((2, 80, 840, 840), "grouped"),
+    ],
+)
+def test_a_gpu_copies_patches_only_for_few_small_images(shape, chosen, monkeypatch):
+    for way in ("patches", "grouped"):
+        monkeypatch.setattr(layers, f"convolve_{way}", lambda *_, way=way: way)
+    x, kernels = torch.empty(*shape, 4, device="meta"), torch.empty(shape[0], 16, 8, 8, 4, device="meta")
+    assert layers.convolve_by_shape(x, kernels, None, 4) == chosen
 
 
 @pytest.mark.parametrize(
