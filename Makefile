@@ -31,8 +31,8 @@ bench: $(INSTALLED) .venv-rejax/.installed
 reference: $(INSTALLED)
 	$(BIN)/python docs/generate.py
 
-gpu: $(INSTALLED)
-	$(BIN)/pytest -m cuda -n auto --maxprocesses 4
+gpu: $(INSTALLED) .venv-rejax/.cuda
+	$(BIN)/pytest -m cuda -n auto --maxprocesses 8 --hypothesis-profile few
 	$(BIN)/python -m benchmarks.gpu
 
 # The GPU's kernel without a GPU: run by Triton's interpreter, and then built for an H100.
@@ -45,6 +45,10 @@ kernels: $(INSTALLED) .venv-triton/.installed
 # Apart from .venv, since the interpreter fails with NumPy 2.4.
 .venv-triton/.installed: | $(INSTALLED)
 	$(BIN)/python -m pip install --quiet --no-deps --upgrade --target $(@D)/site-packages triton==3.6.0 numpy==2.3.5
+	touch $@
+
+.venv-rejax/.cuda: .venv-rejax/.installed
+	.venv-rejax/bin/python -m pip install --quiet --constraint benchmarks/rejax-requirements.txt 'jax[cuda12]'
 	touch $@
 
 .venv-rejax/.installed: benchmarks/rejax-requirements.txt

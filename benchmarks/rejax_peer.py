@@ -9,8 +9,11 @@ import jax
 from rejax import PPO
 
 
-def rate(runs: int, steps: int, train: dict[str, Any]) -> float:
-    """Its PPO in the shape of our settings, over `runs` vmapped seeds. It neither evaluates nor logs."""
+def rate(runs: int, steps: int, train: dict[str, Any]) -> tuple[float, float]:
+    """Its PPO in the shape of our settings, over `runs` vmapped seeds. It neither evaluates nor logs.
+
+    Also returns the seconds that compiling took.
+    """
     algorithm = PPO.create(
         env="CartPole-v1",
         num_envs=train["num_envs"],
@@ -26,11 +29,12 @@ def rate(runs: int, steps: int, train: dict[str, Any]) -> float:
         agent_kwargs={"activation": "tanh", "hidden_layer_sizes": train["hidden"]},
     ).replace(eval_callback=lambda *_: ())
     keys = jax.random.split(jax.random.PRNGKey(0), runs)
+    began = time.perf_counter()
     compiled = jax.jit(jax.vmap(algorithm.train)).lower(keys).compile()
     started = time.perf_counter()
     state, _ = jax.block_until_ready(compiled(keys))
-    return float(state.global_step.sum()) / (time.perf_counter() - started)
+    return float(state.global_step.sum()) / (time.perf_counter() - started), started - began
 
 
 if __name__ == "__main__":
-    print(rate(int(sys.argv[1]), int(sys.argv[2]), json.loads(sys.argv[3])))
+    print(json.dumps(rate(int(sys.argv[1]), int(sys.argv[2]), json.loads(sys.argv[3]))))

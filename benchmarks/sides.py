@@ -13,8 +13,10 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
+from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from benchmarks import host
 
@@ -22,7 +24,7 @@ if TYPE_CHECKING:
     from ablation.study.settings import Settings
 
 ROOT = Path(__file__).parents[1]
-REJAX_PYTHON = ROOT / ".venv-rejax" / "bin" / "python"
+REJAX_PYTHON = Path(sys.executable) if find_spec("rejax") else ROOT / ".venv-rejax" / "bin" / "python"
 RELEASED = host.RELEASED
 
 # The original study's eleven arms.
@@ -54,8 +56,14 @@ class Work:
     arms: str = "none = {}"
     cores: int | None = 1  # None leaves the process all of them, and ablate its default number of workers
     device: str = "cpu"
-    replay: bool = True
     max_frames: int = 108_000
+    kernel: str | None = None  # for ABLATE_KERNEL
+    pinned: bool = True  # to its `cores`
+    scored: bool = False  # whether the reading has each run's final return
+
+    def choose_path(self) -> None:
+        if self.kernel:
+            os.environ["ABLATE_KERNEL"] = self.kernel
 
     def write(self, folder: Path, *, evaluate: bool = False) -> Path:
         """No peer evaluates, so neither does ablate unless asked."""
@@ -78,24 +86,36 @@ class Work:
 
 class Reading(NamedTuple):
     rate: float  # agent steps a second
-    memory: float  # the process's peak, in bytes
+    memory: float = 0  # the process's peak, in bytes
+    compiling: float = 0  # seconds, which are not in the rate
+    scores: tuple[float, ...] = ()
 
 
-Side = Callable[[Work, Path], float]
+Side = Callable[[Work, Path], float | Reading]
+Result = TypeVar("Result")
 
 
-def ablate(work: Work, folder: Path) -> float:
+def ablate(work: Work, folder: Path) -> Reading:
     """From the start of the first cohort to the end of the last: building, training and writing every file."""
     import ablation
 
-    os.environ["ABLATE_REPLAY"] = str(int(work.replay))
+    work.choose_path()
     runs = ablation.run(work.write(folder), out=folder / "out", jobs=work.cores, device=work.device, report=False)
     if (runs["status"] != "done").any():
         raise RuntimeError(f"not every run finished:\n{runs}")
     manifests = [Path(run, "run.json") for run in runs["folder"]]
     ends = [path.stat().st_mtime for path in manifests]
-    starts = [end - json.loads(path.read_text())["seconds"] for end, path in zip(ends, manifests, strict=True)]
-    return float(runs["steps"].sum() / (max(ends) - min(starts)))
+    stored = [json.loads(path.read_text()) for path in manifests]
+    paths = {(each["kernel"], *each.get("torch_operators", ())) for each in stored}
+    if work.kernel and work.device != "cpu" and paths != {(work.kernel,)}:
+        raise RuntimeError(f"the {work.kernel} kernel was to train these runs, and their paths were {paths}")
+    starts = [end - each["seconds"] for end, each in zip(ends, stored, strict=True)]
+    rate = float(runs["steps"].sum() / (max(ends) - min(starts)))
+    if not work.scored:
+        return Reading(rate)
+    import analysis
+
+    return Reading(rate, scores=tuple(analysis.run_scores(folder / "out")["final"]))
 
 
 def launch(work: Work, folder: Path, source: Path = ROOT) -> float:
@@ -148,9 +168,18 @@ def stable_baselines(work: Work, folder: Path) -> float:
     return model.num_timesteps / (time.perf_counter() - started)
 
 
-def rejax(work: Work, folder: Path) -> float:
+def rejax(work: Work, folder: Path, precision: str = "default") -> Reading:
+    """It fails if JAX lacks the device, and does not fall back on a slower one."""
     arguments = map(str, [work.seeds, work.steps, work.settings(folder).train.model_dump_json()])
-    return float(subprocess.check_output([REJAX_PYTHON, "-m", "benchmarks.rejax_peer", *arguments], cwd=ROOT))
+    variables = {"JAX_PLATFORMS": work.device.partition(":")[0], "JAX_DEFAULT_MATMUL_PRECISION": precision}
+    command = [str(REJAX_PYTHON), "-m", "benchmarks.rejax_peer", *arguments]
+    rate, compiling = json.loads(subprocess.check_output(command, cwd=ROOT, env=os.environ | variables))
+    return Reading(rate, compiling=compiling)
+
+
+def rejax_in_float32(work: Work, folder: Path) -> Reading:
+    """By default a GPU multiplies its matrices in TF32."""
+    return rejax(work, folder, "highest")
 
 
 def bare_emulator(work: Work, folder: Path) -> float:
@@ -177,7 +206,7 @@ def bare_emulator(work: Work, folder: Path) -> float:
 
 def lacks(side: Side) -> str | None:
     """Why it cannot be measured here."""
-    if side is rejax and not REJAX_PYTHON.exists():
+    if side in (rejax, rejax_in_float32) and not REJAX_PYTHON.exists():
         return "`make bench` installs Rejax"
     if side in (released_launch, released_host_ceiling):
         found = subprocess.run(["git", "cat-file", "-e", RELEASED], cwd=ROOT, capture_output=True, check=False)
@@ -186,14 +215,24 @@ def lacks(side: Side) -> str | None:
 
 
 def measure(side: Side, work: Work) -> Reading:
+    return apart(partial(_reading, side), work)
+
+
+def apart(function: Callable[[Work, Path], Result], work: Work) -> Result:
+    """In a fresh process and folder."""
     context = multiprocessing.get_context("spawn")
     with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(1, context) as process:
-        return process.submit(_pinned, side, work, Path(folder)).result()
+        return process.submit(_pinned, function, work, Path(folder)).result()
 
 
-def _pinned(side: Side, work: Work, folder: Path) -> Reading:
+def _pinned(function: Callable[[Work, Path], Result], work: Work, folder: Path) -> Result:
     os.environ["OMP_NUM_THREADS"] = "1"
-    if work.cores and hasattr(os, "sched_setaffinity"):
+    if work.cores and work.pinned and hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[-work.cores :])
-    rate = side(work, folder)
-    return Reading(rate, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024))
+    return function(work, folder)
+
+
+def _reading(side: Side, work: Work, folder: Path) -> Reading:
+    found = side(work, folder)
+    memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    return (found if isinstance(found, Reading) else Reading(found))._replace(memory=memory)

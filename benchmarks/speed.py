@@ -138,7 +138,7 @@ def choose(words: Sequence[str]) -> dict[str, Row]:
     return chosen or ROWS
 
 
-def report(rows: dict[str, Row], repeats: int) -> None:
+def report(rows: dict[str, Row], repeats: int) -> dict[tuple[tuple[Side, Work], int], Reading]:
     """Print each row as soon as it is measured. A side that several have in common is measured for the first."""
     readings: dict[tuple[tuple[Side, Work], int], Reading] = {}
     for name, row in rows.items():
@@ -147,6 +147,7 @@ def report(rows: dict[str, Row], repeats: int) -> None:
                 readings[key] = measure(*key[0])
         pairs = [(readings[row.ours, repeat], readings[row.peer, repeat]) for repeat in range(repeats)]
         print(row.line(name, pairs), flush=True)
+    return readings
 
 
 def _shortened(row: Row, steps: int) -> Row:

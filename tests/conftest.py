@@ -14,6 +14,7 @@ from tests.studies import PLUGINS
 HAS_GPU = torch.cuda.is_available()
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.register_profile("few", settings.get_profile("seeded"), max_examples=4)  # on a GPU each one is compiled
 settings.load_profile("seeded")
 
 # A shell's background job starts with Ctrl-C ignored, and would pass that on to the processes that the tests interrupt.

@@ -4,23 +4,23 @@ import sys
 
 import pytest
 
-from benchmarks import sides, speed
+from benchmarks import gpu, gpu_profile, sides, speed
 from benchmarks.sides import Reading
 from tests.studies import ROOT
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("side", [sides.ablate, sides.stable_baselines])
-def test_both_sides_of_the_benchmark_train_and_log(side, tmp_path, numerics, monkeypatch):
-    monkeypatch.setenv("ABLATE_REPLAY", "1")  # so that the benchmark's own setting is undone afterwards
-    assert side(sides.Work("CartPole-v1", "ppo", seeds=2, steps=1024), tmp_path) > 0
+def test_both_sides_of_the_benchmark_train_and_log(side, tmp_path, numerics):
+    assert sides._reading(side, sides.Work("CartPole-v1", "ppo", seeds=2, steps=1024), tmp_path).rate > 0
     logs = [path for path in tmp_path.rglob("*.csv") if len(path.read_text().splitlines()) > 1]
     assert len(logs) >= 4
 
 
 @pytest.mark.slow
 def test_every_benchmark_is_a_valid_study(tmp_path):
-    for work in {work for row in speed.ROWS.values() for _, work in (row.ours, row.peer)}:
+    rows = [*speed.ROWS.values(), *gpu.rows(gpu.works("cpu", quick=False)).values()]
+    for work in {work for row in rows for _, work in (row.ours, row.peer)}:
         assert work.settings(tmp_path).steps == work.steps
 
 
@@ -59,4 +59,28 @@ def test_sides_take_turns_and_a_shared_one_is_measured_once(monkeypatch, capsys)
 @pytest.mark.slow
 def test_the_gpu_benchmark_has_a_quick_mode():
     output = subprocess.check_output([sys.executable, "-m", "benchmarks.gpu", "--quick"], cwd=ROOT, text=True)
-    assert len(re.findall(r"(?:Pacman|CartPole) A2C.* [1-9][\d,]* steps/s .* [1-9][\d,]* steps/s \| \d", output)) == 2
+    rows = re.findall(r"^\| `(\S+)`.* [1-9][\d,]* steps/s .* [1-9][\d,]* steps/s \| \d", output, re.MULTILINE)
+    assert rows[-3:] == ["arms-a2c", "pacman-a2c", "pacman-ppo"]
+    for title, idle in {"CartPole A2C": ["emulators"], "Pacman A2C, one worker's runs": []}.items():
+        cells = re.search(rf"^\| {title} \|(.*)", output, re.MULTILINE)[1].split("|")
+        assert [part for part, cell in zip(gpu_profile.PARTS, cells, strict=False) if not float(cell)] == idle
+    assert "They agree" in output
+
+
+def test_a_moment_counts_for_the_innermost_part_alone(monkeypatch):
+    now = [0]
+    monkeypatch.setattr(gpu_profile.time, "perf_counter", lambda: now[0])
+
+    def spend(seconds):
+        now[0] += seconds
+
+    clock = gpu_profile.Clock(lambda: None)
+    spend(1)
+    clock.timed("copies", lambda: (spend(2), clock.timed("device", spend)(4), spend(8)))()
+    assert clock.spent == {"other": 1, "copies": 10, "device": 4}
+
+
+def test_scores_that_lie_apart_are_said_to_differ():
+    ours, near, far = (Reading(1, scores=(mean - 1, mean, mean + 1)) for mean in (10, 9, 5))
+    assert gpu.agreement(ours, near).endswith("1.0 [-1.3, 3.3]. They agree.")  # t = 2.776 at 4 degrees of freedom
+    assert gpu.agreement(ours, far).endswith("They differ.")
