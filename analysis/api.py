@@ -141,11 +141,14 @@ def report(
     return written.view.rows(experiment.summary)
 
 
-def pack(source: Source, *, out: str | Path, **options: Unpack[Options]) -> pd.DataFrame:
-    """Write a small copy to `out`, from which `report` gives the same tables. Returns each run's scores."""
+def pack(source: Source, *, out: str | Path, losses: bool = True, **options: Unpack[Options]) -> pd.DataFrame:
+    """Write a small copy to `out`, from which `report` gives the same tables. Returns each run's scores.
+
+    Without `losses` it is about half the size, and has no curves of the losses, entropy and gradient norm.
+    """
     check(options)
     experiment = require_runs(_read(source, None, cast(Keywords, options)), source)
-    return write_pack(experiment.results, experiment.trained, Path(out))
+    return write_pack(experiment.results, experiment.trained, Path(out), losses=losses)
 
 
 def _drawable(experiment: Experiment, source: Source) -> Experiment:

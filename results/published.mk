@@ -17,7 +17,10 @@ published: $(PARTS:%=results/published/%/pack.json)
 results/published/%/pack.json: | $(INSTALLED)
 	$(BIN)/ablate run $(*D) --out results/parts/$* --no-report $(CHANGES) $(FLAGS) \
 		--only env=$(subst ALE-,ALE/,$(basename $(*F))) --only algo=$(subst .,,$(suffix $(*F)))
-	$(BIN)/ablate pack results/parts/$* --out $(@D)
+	$(BIN)/ablate pack results/parts/$* --out $(@D) $(PACKING)
+
+# Deciding takes thousands of runs, whose losses would not fit in the repository.
+results/published/classic-decided/%/pack.json results/published/modern/%/pack.json: PACKING := --no-losses
 
 # The original study has no evaluation, and ten games a run are dear beside so short a training.
 results/published/paper-100k/%/pack.json: CHANGES := --set evaluation.episodes=0

@@ -16,6 +16,10 @@ def command(
     source: reading.Source,
     out: Annotated[Path, Option(metavar="DIR", help="A new or empty folder, or an earlier packed copy.")],
     others: reading.Others = None,
+    no_losses: Annotated[
+        bool,
+        Option("--no-losses", help="Leave out the curves of the losses, entropy and gradient norm: half the size."),
+    ] = False,
     *,
     options: "Options",
 ) -> None:
@@ -25,7 +29,7 @@ def command(
     from analysis.readers.packing import write_pack
 
     experiment = require_runs(gather([source, *(others or [])], **options), source)
-    runs = write_pack(experiment.results, experiment.trained, out)
+    runs = write_pack(experiment.results, experiment.trained, out, losses=not no_losses)
     for note in experiment.results.notes:
         say(note)
     for run in (damaged := experiment.results.damaged):

@@ -10,7 +10,7 @@ from ablate_format.metrics import WINDOW, Metric
 
 BINS = 50
 LOSSES = ("loss", "policy_loss", "value_loss")
-_DIAGNOSTICS = (*LOSSES, "entropy", "grad_norm")
+DIAGNOSTICS = (*LOSSES, "entropy", "grad_norm")
 # A reward is erased if it shrinks by this factor to below this size. Rescaling a large reward does only the first.
 _ERASED_SCALE, _ERASED_RMS = 100, 1e-3
 
@@ -42,7 +42,7 @@ def digest(episodes: Columns, updates: Columns, evaluations: Columns, budget: in
     curves = {
         name: _fill_backward(_binned(updates["step"], values, budget))
         for name, values in updates.items()
-        if name in _DIAGNOSTICS or name.endswith((".scale", ".clipped"))
+        if name in DIAGNOSTICS or name.endswith((".scale", ".clipped"))
     }
     evaluation, facts = np.nan, _facts(updates)
     if evaluations and (at := evaluations["step"]).size:

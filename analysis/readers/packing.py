@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 
 from ablate_format.manifests import FORMAT
-from analysis.data.digest import BINS, Digest
+from analysis.data.digest import BINS, DIAGNOSTICS, Digest
 from analysis.data.results import Family, Results, Run
 from analysis.data.scores import Arms, Scored, members, per_run, score_all
 from analysis.errors import InputError
@@ -38,10 +38,13 @@ from analysis.writing import checksum, replacing
 _ELSEWHERE = "choose another --out"
 
 
-def write_pack(results: Results, families: Mapping[Family, Arms], out: Path) -> pd.DataFrame:
-    """Returns the rows of scores.csv."""
+def write_pack(results: Results, families: Mapping[Family, Arms], out: Path, *, losses: bool = True) -> pd.DataFrame:
+    """Returns the rows of scores.csv. Without `losses`, finished runs lose the curves that are only drawn."""
+    left_out = () if losses else DIAGNOSTICS
     runs = [each for arms in families.values() for each in members(arms)]
-    curves = [row for number, each in enumerate(runs) for row in _curve_rows(number, each.digest)]
+    curves = [
+        row for number, each in enumerate(runs) for row in _curve_rows(number, each.digest) if row[1] not in left_out
+    ]
     table = io.StringIO()
     csv.writer(table, lineterminator="\n").writerows([["run", "series", *range(1, BINS + 1)], *curves])
     scores = per_run(families)
@@ -53,7 +56,7 @@ def write_pack(results: Results, families: Mapping[Family, Arms], out: Path) -> 
     if results.running:
         texts[RUNNING] = _lines(map(_running_record, results.running))
 
-    with replacing(out, partial(_outgoing, out, runs), last=INDEX) as draft:
+    with replacing(out, partial(_outgoing, out, runs, left_out), last=INDEX) as draft:
         for name, text in texts.items():
             _write(draft / name, text)
         files = {name: checksum(draft / name) for name in texts}
@@ -73,13 +76,13 @@ def _write(path: Path, text: str) -> None:
         os.fsync(file.fileno())
 
 
-def _outgoing(out: Path, runs: Sequence[Scored], names: Sequence[str]) -> list[str]:
+def _outgoing(out: Path, runs: Sequence[Scored], left_out: Sequence[str], names: Sequence[str]) -> list[str]:
     """The files of the earlier copy in `out`, if the new one has everything that it has."""
     if not (out / INDEX).is_file():
         if any(not path.name.startswith(".") for path in out.iterdir()):
             raise InputError(f"{out} is not empty and is no packed copy; {_ELSEWHERE}")
         return []
-    _require_nothing_lost(out, runs)
+    _require_nothing_lost(out, runs, left_out)
     listed = {INDEX: None, **(read_index(out).files or dict.fromkeys([RUNS, CURVES, SCORES]))}
     present = [name for name in (RUNS, CURVES, RUNNING, SCORES, INDEX) if os.path.lexists(out / name)]
     ours = [name for name in present if name in listed and not (out / name).is_symlink() and (out / name).is_file()]
@@ -90,7 +93,7 @@ def _outgoing(out: Path, runs: Sequence[Scored], names: Sequence[str]) -> list[s
     return ours
 
 
-def _require_nothing_lost(out: Path, runs: Sequence[Scored]) -> None:
+def _require_nothing_lost(out: Path, runs: Sequence[Scored], left_out: Sequence[str]) -> None:
     """Two studies may well have runs of the same names, so a run is known by its episodes and settings."""
     earlier = read_packed(out)
     new = {(each.run.family, each.run.arm, each.run.seed): each for each in runs}
@@ -103,6 +106,8 @@ def _require_nothing_lost(out: Path, runs: Sequence[Scored]) -> None:
                 f"{out} is a copy of other results ({earlier.name}), which would be lost: its run {which} has other "
                 f"episodes or settings; {_ELSEWHERE}, or remove that copy"
             )
+        if lost := sorted(old.digest.curves.keys() - (same.digest.curves.keys() - set(left_out))):
+            raise InputError(f"{out} holds curves that would be lost, such as the {lost[0]} of {which}; {_ELSEWHERE}")
 
 
 def _lines(records: Iterable[Mapping[str, Any]]) -> str:

@@ -153,3 +153,26 @@ def test_a_copy_has_no_episodes():
     analysis.pack("out", out="packed")
     with pytest.raises(analysis.InputError, match="keeps no single episodes"):
         analysis.load("packed")
+
+
+@pytest.mark.slow
+def test_a_copy_without_losses_has_the_same_tables_and_never_replaces_one_with_them(ablate):
+    def series(source):
+        return {name for run in read(source, {})[0].runs for name in run.digest(run.budget).curves}
+
+    source = ROOT / "results" / "published" / "reward-scale-causes" / "CartPole-v1.ppo"
+    analysis.pack(source, out="whole")
+    assert ablate("pack", source, "--out", "lean", "--no-losses")[0] == 0
+    assert series("whole") - series("lean") == {"loss", "policy_loss", "value_loss", "entropy", "grad_norm"}
+    assert series("lean")
+    for copy in ("whole", "lean"):
+        analysis.report(copy, out=f"{copy}-report", figures="none")
+    assert files("lean-report/tables") == files("whole-report/tables")
+
+    before = files("whole")
+    for arguments in ([source, "--no-losses"], ["lean"]):
+        status, _, said = ablate("pack", *arguments, "--out", "whole")
+        assert (status, "would be lost" in " ".join(said.split())) == (2, True)
+    assert files("whole") == before
+    analysis.pack(source, out="lean")
+    assert files("lean") == before
