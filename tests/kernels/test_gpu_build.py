@@ -64,7 +64,9 @@ def test_a_cohorts_programs_build(env, algo, train, arm, count, built, numerics)
     for program in built:
         assert program.asm["cubin"]
         assert program.metadata.shared <= SHARED_MEMORY
-        assert not re.search(r"\.tf32|\batom\.|\bred\.", program.asm["ptx"])  # nor a sum in no fixed order
+        # No TF32, no sum in any order, and no load from a cache that misses what the layer before has written.
+        assert not re.search(r"\.tf32|\batom\.|\bred\.", program.asm["ptx"])
+        assert program.name not in ("_forward", "_backward") or ".nc" not in program.asm["ptx"]
         if program.name == "_step_classic":  # no constant has lost its digits by passing through float32
             numbers = np.array(re.findall(r"constant dense<(\S+)> : tensor<\d+xf64>", program.asm["ttir"]), float)
             assert len(numbers) > 3
