@@ -195,7 +195,7 @@ def _internals(chapter: Chapter, view: View, family: Family) -> None:
     recorded, arms = curves.recorded(view, family), view.runs(family)
     if "evaluation" in recorded:
         chapter.add(view, family, "evaluation")
-    if with_losses := set(recorded) & set(LOSSES) or any(runs[0].run.manifest for runs in arms.values()):
+    if with_losses := curves.has_losses(view, family):
         chapter.add(view, family, "losses")
     if set(recorded) - {"evaluation", *LOSSES}:
         chapter.add(view, family, "diagnostics")

@@ -50,6 +50,13 @@ def recorded(view: View, family: Family) -> list[str]:
     return list(dict.fromkeys(name for each in members(view.runs(family)) for name in each.digest.curves))
 
 
+def has_losses(view: View, family: Family) -> bool:
+    """Our own runs keep their loss figures if all of them diverged, so that a report's files do not depend on luck."""
+    runs = list(members(view.runs(family)))
+    lost = bool(runs) and all(each.run.manifest and each.run.diverged for each in runs)
+    return lost or not set(LOSSES).isdisjoint(recorded(view, family))
+
+
 def learning(brief: Brief, families: Sequence[Family], multiples: bool | None = None) -> Sheet:
     """Of the metric, if it has a curve. Unless told, many arms get small multiples."""
     view = brief.view
@@ -65,6 +72,7 @@ def evaluation(brief: Brief, families: Sequence[Family]) -> Sheet:
 
 
 def losses(brief: Brief, families: Sequence[Family]) -> Sheet:
+    families = _with_losses(brief.view, families)
     return _internals(brief, families, "Losses", lambda _: [[series] for series in _LOSSES])
 
 
@@ -90,6 +98,7 @@ def one_arm(brief: Brief, families: Sequence[Family]) -> Sheet:
     view, brief = brief.view, _smoothing_settled(brief, families)
     if len(view.arms) > 1:
         raise NothingToShow(f"it shows one arm; add for example arms = [{view.arms[-1]!r}]")
+    families = _with_losses(view, families)
 
     def panel(family: Family, series: Series) -> Panel:
         plain = _panel(brief, family, [series], view.arms)
@@ -108,6 +117,12 @@ def one_arm(brief: Brief, families: Sequence[Family]) -> Sheet:
     return replace(sheet, columns=4, panels=[panel for panel in sheet.panels if panel], shape=0.75).saying(
         f"Thin lines are the first {marks.MOST_SEEDS} seeds."
     )
+
+
+def _with_losses(view: View, families: Sequence[Family]) -> list[Family]:
+    if not (found := [family for family in families if has_losses(view, family)]):
+        raise NothingToShow("the results have no losses over training")
+    return found
 
 
 def _compared(brief: Brief, families: Sequence[Family], series: Series, multiples: bool | None) -> Sheet:

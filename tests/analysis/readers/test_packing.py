@@ -9,8 +9,12 @@ import pytest
 
 import analysis
 from ablate_format.decide import TERMS, Decide, Frozen, terms_of
+from analysis.errors import InputError
+from analysis.experiment import gather
 from analysis.readers import read
 from analysis.readers.native import mark_reported
+from analysis.reporting import outline
+from analysis.reporting.view import view_of
 from tests.analysis.folders import BUDGET, DESIGN, changed, flat, sound, store
 from tests.studies import ROOT, files
 
@@ -168,6 +172,16 @@ def test_a_copy_without_losses_has_the_same_tables_and_never_replaces_one_with_t
     for copy in ("whole", "lean"):
         analysis.report(copy, out=f"{copy}-report", figures="none")
     assert files("lean-report/tables") == files("whole-report/tables")
+
+    for kind in ("losses", "arm"):
+        assert all(axes.lines for axes in analysis.plot("whole", kind, arms="none").axes)
+        with pytest.raises(InputError, match="no losses"):
+            analysis.plot("lean", kind, arms="none")
+    kinds = {
+        copy: {each.kind for chapter in outline.chapters(view_of(gather(copy))) for each in chapter.pictures}
+        for copy in ("whole", "lean")
+    }
+    assert kinds["whole"] - kinds["lean"] == {"losses", "arm"}
 
     before = files("whole")
     for arguments in ([source, "--no-losses"], ["lean"]):
