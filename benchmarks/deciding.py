@@ -20,6 +20,7 @@ from analysis.stats.sequential import BETTER, EQUIVALENT, VERDICTS, WORSE, Rule
 
 ARMS = 12
 PUBLISHED = Path(__file__).parents[1] / "results" / "published"
+RESAMPLED = ("classic-decided", "reward-scale")
 _QUANTILES = (np.arange(3000) + 0.5) / 3000
 _NORMAL = special.ndtri(_QUANTILES)
 _BATCH = 500
@@ -136,14 +137,15 @@ def made_up() -> Iterator[tuple[str, Mapping[str, Truth]]]:
     yield "One arm falls far below random", family(ceiling, *deep, others=ARMS - 1)
 
 
-def resampled(studies: Sequence[str] = ("classic", "reward-scale")) -> Iterator[tuple[str, Mapping[str, Truth]]]:
+def resampled(studies: Sequence[str] = RESAMPLED) -> Iterator[tuple[str, Mapping[str, Truth]]]:
     """Each published family in which an arm is above random play, with a tenth of the best arm's lead as its margin.
 
-    One with fewer than twelve arms repeats them.
+    One with fewer than twelve arms repeats them. Pilots are left out: their six seeds show too little of a shape.
     """
     for study in studies:
         experiment = gather(sorted(path.parent for path in (PUBLISHED / study).glob("*/pack.json")))
-        for family, arms in experiment.trained.items():
+        for family in experiment.headline if experiment.standing else experiment.trained:
+            arms = experiment.families[family]
             scores = {arm: values(runs) - experiment.results.random[family.env].mean for arm, runs in arms.items()}
             margin = 0.1 * max(float(each.mean()) for each in scores.values())
             baseline, others = scores.pop(experiment.baseline), list(scores.values())

@@ -5,7 +5,7 @@ PARTS := cleanrl-classic/CartPole-v1.ppo cleanrl-classic/Acrobot-v1.ppo cleanrl-
 	reward-scale/CartPole-v1.ppo reward-scale/Acrobot-v1.ppo \
 	reward-scale-controls/CartPole-v1.ppo reward-scale-controls/Acrobot-v1.ppo \
 	reward-scale-causes/CartPole-v1.ppo reward-scale-causes/Acrobot-v1.ppo \
-	$(call both,classic,CartPole-v1 Acrobot-v1 Pendulum-v1) \
+	$(call both,classic-decided,CartPole-v1 Acrobot-v1 Pendulum-v1) classic-causes/Pendulum-v1.ppo \
 	$(call both,paper-100k,ALE-Pacman-v5 ALE-Gravitar-v5)
 PACKED := $(sort $(dir $(patsubst %/pack.json,%,$(wildcard results/published/*/*/pack.json))))
 
