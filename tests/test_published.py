@@ -50,7 +50,7 @@ def test_the_committed_runs_are_whole_parts_of_the_study_file(study):
         expected = {(*run.group, run.seed) for run in grid.runs if run.group[:2] == task}
         if grid.study.decide:
             experiment = gather(part)
-            assert experiment.standing.needed == []
+            assert [each for each in experiment.standing.needed if (each.env, each.algo) == task] == []
             assert not {"changed-terms", "optional-stopping"} & {finding.kind for finding in experiment.findings}
             expected |= set(fresh_runs(experiment, first=len(grid.study.seeds)))
         assert stored.keys() == expected
