@@ -6,7 +6,8 @@ PARTS := cleanrl-classic/CartPole-v1.ppo cleanrl-classic/Acrobot-v1.ppo cleanrl-
 	reward-scale-controls/CartPole-v1.ppo reward-scale-controls/Acrobot-v1.ppo \
 	reward-scale-causes/CartPole-v1.ppo reward-scale-causes/Acrobot-v1.ppo \
 	$(call both,classic-decided,CartPole-v1 Acrobot-v1 Pendulum-v1) classic-causes/Pendulum-v1.ppo \
-	modern/CartPole-v1.ppo modern/Acrobot-v1.ppo modern/Pendulum-v1.ppo modern-causes/Pendulum-v1.ppo \
+	modern/CartPole-v1.ppo modern/Acrobot-v1.ppo modern/Pendulum-v1.ppo \
+	modern-causes/Pendulum-v1.ppo modern-controls/Acrobot-v1.ppo \
 	paper-claim/ALE-Pacman-v5.a2c \
 	$(call both,paper-100k,ALE-Pacman-v5 ALE-Gravitar-v5)
 PACKED := $(sort $(dir $(patsubst %/pack.json,%,$(wildcard results/published/*/*/pack.json))))
