@@ -3,6 +3,7 @@
 A thread looks at the job's stack, so training pays nothing for it, and a slow environment is not taken for a hung one.
 """
 
+import gc
 import json
 import os
 import sys
@@ -21,6 +22,7 @@ from ablation.store.manifests import replace_file
 INTERVAL = 0.5  # seconds
 # Waiting for another launch's lock, for the disk or for somebody at a debugger is no stall.
 _MAY_WAIT = ("ablation.store.", "bdb", "pydevd", "_pydevd")
+_WALKING = threading.Lock()  # the collector is the whole process's, and jobs may share one
 
 
 class Pulse(NamedTuple):
@@ -70,9 +72,25 @@ def _watch(path: Path, thread: int, done: threading.Event) -> None:
         del call
 
 
+def _stack(thread: int) -> list[tuple[FrameType, int]]:
+    """The thread's frames and their lines, innermost first.
+
+    Python 3.11 may collect garbage while it makes a frame's object. A finalizer can then let the thread leave that
+    frame, and the process crashes.
+    """
+    with _WALKING:
+        collecting = gc.isenabled()
+        gc.disable()
+        try:
+            return list(traceback.walk_stack(sys._current_frames()[thread]))
+        finally:
+            if collecting:
+                gc.enable()
+
+
 def _position(thread: int) -> tuple[object, FrameType | None]:
     """Where ablate's own code stands, and the frame of the call that it waits for, or else its own last."""
-    frames = [frame for frame, _ in traceback.walk_stack(sys._current_frames()[thread])]
+    frames = [frame for frame, _ in _stack(thread)]
     modules = [str(frame.f_globals.get("__name__")) for frame in frames]
     ours = next((depth for depth, module in enumerate(modules) if module.startswith("ablation.")), None)
     if ours is None or any(module.startswith(_MAY_WAIT) for module in modules[: ours + 1]):
@@ -83,10 +101,11 @@ def _position(thread: int) -> tuple[object, FrameType | None]:
 
 def _stuck(pulse: Pulse, call: FrameType, thread: int) -> Pulse:
     """It names the innermost of the user's functions within the call, since wrappers say little."""
-    top = sys._current_frames()[thread]
-    within = takewhile(lambda frame: frame is not call, (frame for frame, _ in traceback.walk_stack(top)))
+    stack = _stack(thread)
+    within = takewhile(lambda frame: frame is not call, (frame for frame, _ in stack))
     named = next((frame for frame in within if is_users(str(frame.f_globals.get("__name__")))), call)
+    lines = traceback.StackSummary.extract(reversed(stack)).format()
     return pulse._replace(
         call=f"{named.f_code.co_qualname} ({Path(named.f_code.co_filename).name}, line {named.f_lineno})",
-        stack="".join(["Traceback (most recent call last):\n", *traceback.format_stack(top)]),
+        stack="".join(["Traceback (most recent call last):\n", *lines]),
     )
